@@ -1,0 +1,38 @@
+//! Named points at which tests freeze the process, to kill it or to write behind its back.
+//!
+//! A debug build stops itself the first time that it reaches the point named by
+//! `ONCOMMIT_FREEZE_AT`. A release build has no such code.
+
+use std::sync::Once;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Point {
+    Installed,
+    Copying,
+    Copied,
+    Staged,
+    Sealed,
+    Applied,
+    Committed,
+    Acknowledged,
+}
+
+impl Point {
+    pub const ALL: [Self; 8] = [
+        Self::Installed,
+        Self::Copying,
+        Self::Copied,
+        Self::Staged,
+        Self::Sealed,
+        Self::Applied,
+        Self::Committed,
+        Self::Acknowledged,
+    ];
+
+    pub fn reached(self) {
+        static FROZEN: Once = Once::new();
+        if cfg!(debug_assertions) && std::env::var("ONCOMMIT_FREEZE_AT").is_ok_and(|at| at == format!("{self:?}")) {
+            FROZEN.call_once(|| drop(signal_hook::low_level::raise(signal_hook::consts::SIGSTOP)));
+        }
+    }
+}

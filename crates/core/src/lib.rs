@@ -1,0 +1,54 @@
+//! The vocabulary that every part of oncommit shares, and the traits that an engine implements.
+
+mod builder;
+mod column;
+mod connection;
+pub mod crash;
+mod error;
+mod feed;
+mod key;
+pub mod lanes;
+mod object;
+pub mod progress;
+pub mod render;
+mod source;
+pub mod sql;
+pub mod stop;
+mod table;
+pub mod token;
+mod warehouse;
+
+pub use builder::{BatchBuilder, Builder};
+pub use column::{Column, ColumnType, DATE_INFINITY, TIMESTAMP_INFINITY};
+pub use connection::{Connection, Row, transaction};
+pub use error::{Error, Kind, Result, nearest};
+pub use feed::{Backlog, Change, Continuity, Feed};
+pub use key::{Key, Part, keys_of};
+pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name};
+pub use source::{Capture, Rows, Sink, Source};
+pub use table::{Cascade, Partition, Table, TableName, Watch};
+pub use warehouse::{Access, Answer, Dialect, Notation, Place, Reshape, Reshaped, Warehouse};
+
+/// The version of everything that we store in a source or a warehouse.
+pub const FORMAT: i64 = 1;
+
+/// Refuses what a newer release stored.
+pub fn check_format(found: i64) -> Result<()> {
+    if found > FORMAT {
+        return Err(Error::refused(format!(
+            "a newer oncommit stored format {found} here, and this one reads up to format {FORMAT}"
+        ))
+        .help("upgrade oncommit"));
+    }
+    Ok(())
+}
+
+/// A hash that is the same in every release, so it may be stored or put in a name.
+pub fn stable_hash(text: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes())
+}
+
+/// Microseconds since 1970, the unit of every time that we pass around.
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_microsecond()
+}

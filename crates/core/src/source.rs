@@ -1,0 +1,89 @@
+//! A database that we read from.
+
+use std::fmt;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use serde::{Deserialize, Serialize};
+
+use crate::{Column, Error, Feed, Installed, Key, Partition, Result, Table};
+
+/// Takes a table's rows from several threads. The number is the caller's lane, below
+/// [`crate::lanes::count`], and no two threads share one.
+pub type Sink<'a> = dyn Fn(usize, RecordBatch) -> Result<()> + Sync + 'a;
+
+/// Takes rows on the calling thread.
+pub type Rows<'a> = dyn FnMut(RecordBatch) -> Result<()> + 'a;
+
+/// How a load learns of changes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Capture {
+    #[default]
+    Triggers,
+    Log,
+    Poll,
+}
+
+impl fmt::Display for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Triggers => "triggers",
+            Self::Log => "log",
+            Self::Poll => "poll",
+        })
+    }
+}
+
+pub trait Source {
+    /// Tells this database from a clone of it, as far as the engine can.
+    fn identity(&self) -> Result<String>;
+
+    /// Opens a snapshot, which every read shares until `end`.
+    fn begin(&self) -> Result<()>;
+
+    /// Closes the snapshot, even after an error. Fails as busy if a migration spoilt what it read.
+    fn end(&self) -> Result<()>;
+
+    /// Cheap to read, and changes whenever `tables` or `installed` may have.
+    fn catalog_version(&self) -> Result<String>;
+
+    /// Every table but our own, as this capture sees it.
+    fn tables(&self, capture: Capture) -> Result<Vec<Table>>;
+
+    /// The grants and settings that this capture lacks, each with the statement that mends it.
+    fn obstacles(&self, capture: Capture) -> Result<Vec<Error>>;
+
+    /// What any entry has installed here.
+    fn installed(&self) -> Result<Vec<Installed>>;
+
+    /// Creates or drops objects. Fails as busy rather than hold the application behind a lock.
+    fn alter(&self, statements: &[String]) -> Result<()>;
+
+    /// What `alter` would run, as a script for the engine's own client.
+    fn script(&self, statements: &[String]) -> Vec<String>;
+
+    /// What to run once no entry has anything left here.
+    fn farewell(&self) -> Result<Vec<String>>;
+
+    /// Not asked for polling, which is the same on every engine.
+    fn feed(&self, entry: &str, capture: Capture) -> Result<Box<dyn Feed>>;
+
+    /// Gives every row, in the columns and types that `table` asks for.
+    ///
+    /// Outside a snapshot, a row that changes meanwhile may come in any of its states, twice, or
+    /// not at all. The feed names every such row afterwards.
+    fn copy(&self, table: &Table, sink: &Sink) -> Result<()>;
+
+    /// Gives one row for each key: the table's columns, whether the row is present, and the key's
+    /// index in `keys`. An absent row has its key and is otherwise NULL. Presence is decided on
+    /// the key's bytes. For a table without a key, `keys` are the addresses that the feed gave.
+    fn lookup(&self, table: &Table, keys: &[Key], sink: &mut Rows) -> Result<()>;
+
+    /// Streams `SELECT columns FROM from`, in the columns' types.
+    fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()>;
+
+    /// Which of `rows`, which hold `columns`, belong in a partition that may no longer exist.
+    fn within(&self, _partition: &Partition, _columns: &[Column], rows: &RecordBatch) -> Result<BooleanArray> {
+        Ok(vec![true; rows.num_rows()].into())
+    }
+}

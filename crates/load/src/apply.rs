@@ -1,0 +1,157 @@
+//! The statements that bring a table up to date, as sets. They are the same for every warehouse.
+//!
+//! A changed row is deleted and inserted again, taking along what the source does not feed. Only
+//! rows that are not purged have an identity, since keys get reused.
+
+use oncommit_core::sql::{ident, join, list};
+use oncommit_core::{Column, Dialect};
+
+use crate::mapping::Mapping;
+
+pub const LIVE: &str = "t._purged_at IS NULL";
+/// A scratch table for what one table's statements work out.
+const NET: &str = "_oncommit_net";
+
+/// A table to write to, which the statements call `t`.
+pub struct Landing<'a> {
+    pub dialect: &'a dyn Dialect,
+    pub mapping: &'a Mapping,
+    pub table: String,
+    pub carried: &'a [String],
+}
+
+impl Landing<'_> {
+    /// Applies a scratch table of changes.
+    pub fn changes(&self, scratch: &str) -> Vec<String> {
+        if !self.mapping.is_keyed() {
+            return vec![self.insert("s.first_at, s.last_at", &[], &format!("{scratch} s WHERE s.present"), scratch_column)];
+        }
+        let (table, on) = (&self.table, self.on_key(|index, _| format!("n.c{index}")));
+        let net = format!(
+            "SELECT n.*, t._inserted_at AS since{} FROM ({}) n LEFT JOIN {table} t ON {on} AND {LIVE}",
+            self.carry(),
+            self.last_states(scratch),
+        );
+        let from = format!("{scratch} s JOIN {NET} n ON n.seq = s.seq WHERE s.present");
+        let insert = self.insert("coalesce(n.since, n.first_at), n.last_at", self.carried, &from, scratch_column);
+        self.with_net(&net, [self.delete(&format!("{NET} n"), &on), insert])
+    }
+
+    /// Applies a scratch table of changes to a fuzzy copy, which may hold a changed key twice.
+    pub fn patch(&self, scratch: &str) -> Vec<String> {
+        let on = self.on_key(|index, _| format!("n.c{index}"));
+        let from = format!("{scratch} s JOIN {NET} n ON n.seq = s.seq WHERE s.present");
+        let insert = self.insert("n.first_at, n.last_at", &[], &from, scratch_column);
+        self.with_net(&self.last_states(scratch), [self.delete(&format!("{NET} n"), &on), insert])
+    }
+
+    /// Takes the rows that the table already holds out of a scratch table, so that they keep their
+    /// times. Sound only where every row was read in one snapshot.
+    pub fn drop_unchanged(&self, scratch: &str) -> String {
+        let key = join(&self.mapping.table.key, " AND ", |&index| format!("t.c{index} = o.{}", self.name(index)));
+        let differs = self.differs(|index, _| format!("t.c{index}"), "o");
+        let condition = format!("t.present AND {key} AND o._purged_at IS NULL AND NOT ({differs})");
+        self.dialect.delete_matching(scratch, &format!("{} o", self.table), &condition)
+    }
+
+    /// Makes the table equal to `copy`, touching only the rows that differ.
+    pub fn merge(&self, copy: &str) -> Vec<String> {
+        if self.mapping.is_keyed() { self.merge_by_key(copy) } else { self.merge_by_count(copy) }
+    }
+
+    fn merge_by_key(&self, copy: &str) -> Vec<String> {
+        let (table, key) = (&self.table, &self.mapping.table.key);
+        let on = self.on_key(|_, column| format!("g.{}", ident(&column.name)));
+        let differs = self.differs(|_, column| format!("g.{}", ident(&column.name)), "t");
+        let (names, first) = (list(key, |&index| format!("t.{}", self.name(index))), self.name(key[0]));
+        let doubled = format!("(SELECT {names} FROM {table} t WHERE {LIVE} GROUP BY {names} HAVING count(*) > 1) g");
+        let values = list(0..self.mapping.columns.len(), |index| format!("g.{} AS c{index}", self.name(index)));
+        let net = format!(
+            "SELECT {values}, coalesce(t._inserted_at, g._inserted_at) AS since, g._updated_at AS last_at{}
+             FROM {copy} g LEFT JOIN {table} t ON {on} AND {LIVE} WHERE t.{first} IS NULL OR {differs}",
+            self.carry(),
+        );
+        let changes = [
+            self.delete(&format!("{NET} n"), &self.on_key(|index, _| format!("n.c{index}"))),
+            self.dialect.delete_where(table, &format!("{LIVE} AND NOT EXISTS (SELECT 1 FROM {copy} g WHERE {on})")),
+            self.insert("n.since, n.last_at", self.carried, &format!("{NET} n"), |index| format!("n.c{index}")),
+        ];
+        [vec![self.delete(&doubled, &on)], self.with_net(&net, changes)].concat()
+    }
+
+    /// Rows without a key are replaced wherever the two sides hold different numbers of them.
+    fn merge_by_count(&self, copy: &str) -> Vec<String> {
+        let (ours, theirs) = (self.digest("t"), self.digest("g"));
+        let net = format!(
+            "SELECT digest FROM (SELECT {theirs} AS digest, 1 AS n FROM {copy} g
+             UNION ALL SELECT {ours}, -1 FROM {} t WHERE {LIVE}) u GROUP BY digest HAVING sum(n) <> 0",
+            self.table,
+        );
+        let from = format!("{copy} g JOIN {NET} n ON n.digest = {theirs}");
+        let insert = self.insert("g._inserted_at, g._updated_at", &[], &from, |index| format!("g.{}", self.name(index)));
+        self.with_net(&net, [self.delete(&format!("{NET} n"), &format!("n.digest = {ours}")), insert])
+    }
+
+    /// True for a row of the table that `copy` lacks.
+    pub fn missing_from(&self, copy: &str) -> String {
+        let same = if self.mapping.is_keyed() {
+            self.on_key(|_, column| format!("g.{}", ident(&column.name)))
+        } else {
+            format!("{} = {}", self.digest("t"), self.digest("g"))
+        };
+        format!("{LIVE} AND NOT EXISTS (SELECT 1 FROM {copy} g WHERE {same})")
+    }
+
+    fn last_states(&self, scratch: &str) -> String {
+        let key = list(&self.mapping.table.key, |index| format!("c{index}"));
+        format!("SELECT {key}, max(seq) AS seq, min(first_at) AS first_at, max(last_at) AS last_at FROM {scratch} GROUP BY {key}")
+    }
+
+    fn with_net<const N: usize>(&self, select: &str, statements: [String; N]) -> Vec<String> {
+        let (create, drop) = (format!("CREATE TEMPORARY TABLE {NET} AS {select}"), self.dialect.drop_scratch(NET));
+        [&[drop.clone(), create], &self.dialect.analyze(NET)[..], &statements, &[drop]].concat()
+    }
+
+    fn delete(&self, other: &str, on: &str) -> String {
+        self.dialect.delete_matching(&self.table, other, &format!("{on} AND {LIVE}"))
+    }
+
+    fn insert(&self, times: &str, carried: &[String], from: &str, value: impl FnMut(usize) -> String) -> String {
+        let count = self.mapping.columns.len();
+        let (names, values) = (list(0..count, |index| self.name(index)), list(0..count, value));
+        let carried_names = join(carried, "", |name| format!(", {}", ident(name)));
+        let carried_values = join(0..carried.len(), "", |index| format!(", n.carried{index}"));
+        format!(
+            "INSERT INTO {} ({names}, _inserted_at, _updated_at{carried_names}) SELECT {values}, {times}{carried_values} FROM {from}",
+            self.table,
+        )
+    }
+
+    fn carry(&self) -> String {
+        join(self.carried.iter().enumerate(), "", |(index, name)| format!(", t.{} AS carried{index}", ident(name)))
+    }
+
+    fn name(&self, index: usize) -> String {
+        ident(&self.mapping.columns[index].name)
+    }
+
+    fn on_key(&self, other: impl Fn(usize, &Column) -> String) -> String {
+        let equal = |&index: &usize| format!("t.{} = {}", self.name(index), other(index, &self.mapping.columns[index]));
+        join(&self.mapping.table.key, " AND ", equal)
+    }
+
+    fn differs(&self, other: impl Fn(usize, &Column) -> String, alias: &str) -> String {
+        join(self.mapping.columns.iter().enumerate(), " OR ", |(index, column)| {
+            self.dialect.differs(&format!("{alias}.{}", ident(&column.name)), &other(index, column), &column.ty)
+        })
+    }
+
+    fn digest(&self, alias: &str) -> String {
+        let columns = self.mapping.columns.iter().map(|column| (format!("{alias}.{}", ident(&column.name)), &column.ty));
+        self.dialect.digest(&columns.collect::<Vec<_>>())
+    }
+}
+
+fn scratch_column(index: usize) -> String {
+    format!("s.c{index}")
+}

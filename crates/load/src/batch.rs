@@ -1,0 +1,221 @@
+//! One batch: everything that one snapshot of the source shows, published in one transaction.
+//!
+//! 1. What is missing is installed. Tables that need a copy are copied outside any snapshot, in
+//!    short reads, so that a long copy holds back neither vacuum nor a migration.
+//! 2. In one snapshot, the changed rows are read and staged. They include every row that changed
+//!    during step 1, which makes those copies exact.
+//! 3. The feed is sealed, the warehouse commits rows and position together, and only then may the
+//!    source forget.
+//!
+//! A crash before the commit leaves staging tables, which the next batch drops. A crash after it
+//! leaves changes in the source that the position says to skip.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use oncommit_core::crash::Point;
+use oncommit_core::*;
+
+use crate::books::{self, Lock};
+use crate::copy::{self, Copies};
+use crate::install::Purpose;
+use crate::life::Need;
+use crate::publish::Publication;
+use crate::session::{Attempt, Failure, Look, Session, blame};
+use crate::stage::Stage;
+use crate::{cascade, digest};
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub paused: bool,
+    pub published: bool,
+    pub changes: u64,
+    pub copied_tables: usize,
+    pub copied_rows: u64,
+    pub stops: Vec<Error>,
+}
+
+/// What a snapshot led to.
+enum Found<'w> {
+    ToInstall(Look),
+    /// With the indexes of the tables to copy first.
+    ToCopy(Look, Vec<usize>),
+    Ready(Look, Stage<'w>),
+}
+
+struct Batch<'s, 'a> {
+    session: &'s mut Session<'a>,
+    copies: Copies,
+    /// The objects that this batch has tried to create or drop.
+    altered: HashSet<String>,
+}
+
+pub fn run(session: &mut Session) -> Result<Outcome> {
+    let warehouse = session.warehouse.clone();
+    let _turn = Lock::take(&*warehouse, &books::turn(session.entry.name))?;
+    if !session.read_head()? {
+        session.books().open()?;
+        session.read_head()?;
+    }
+    if session.head.paused {
+        return Ok(Outcome { paused: true, ..Outcome::default() });
+    }
+    let mut batch = Batch { session, copies: Copies::default(), altered: HashSet::new() };
+    let outcome = batch.finish(&*warehouse);
+    let swept = copy::sweep(&*warehouse, batch.session.entry.name, &batch.copies.created);
+    outcome.and_then(|outcome| swept.map(|()| outcome))
+}
+
+impl Batch<'_, '_> {
+    fn finish(&mut self, warehouse: &dyn Warehouse) -> Result<Outcome> {
+        let mut waits = 0_u32;
+        loop {
+            stop::check()?;
+            match self.attempt(warehouse) {
+                Ok(Some(outcome)) => return Ok(outcome),
+                Ok(None) => {}
+                Err(Failure::Table(table, error)) => self.session.absorb(table, error),
+                // Giving up would throw the copies away.
+                Err(Failure::Load(error)) if error.kind == Kind::Busy && !self.copies.created.is_empty() && waits < 600 => {
+                    if waits.is_multiple_of(60) {
+                        tracing::info!("{}: waiting: {}", self.session.entry.name, error.one_line());
+                    }
+                    waits += 1;
+                    stop::sleep(Duration::from_millis(500))?;
+                }
+                Err(Failure::Load(error)) => return Err(error),
+            }
+            self.copies.leave_snapshot();
+        }
+    }
+
+    /// None if it only prepared the ground for another attempt.
+    fn attempt(&mut self, warehouse: &dyn Warehouse) -> Attempt<Option<Outcome>> {
+        let Self { session, copies, altered } = self;
+        match session.snapshot(|session| read(session, warehouse, copies, altered))? {
+            Found::ToInstall(look) => self.install(&look)?,
+            Found::ToCopy(look, tables) => {
+                let mappings: Vec<_> = tables.iter().map(|&table| &look.survey.mappings[table]).collect();
+                copies.make(session.entry.name, &*session.source, warehouse, &mappings, true)?;
+                Point::Copied.reached();
+            }
+            Found::Ready(look, stage) => {
+                Point::Staged.reached();
+                let outcome = Publication { look: &look, stage: &stage, copies }.publish(session)?;
+                session.comparisons = stage.comparisons.clone();
+                session.failed.retain(|_, (_, retry)| *retry > look.at);
+                return Ok(Some(outcome));
+            }
+        }
+        Ok(None)
+    }
+
+    fn install(&mut self, look: &Look) -> Result<()> {
+        let session = &mut *self.session;
+        let creates = look.survey.steps.iter().any(|step| step.purpose != Purpose::Removal);
+        if creates && let Some(obstacle) = session.source.obstacles(session.entry.load.capture)?.into_iter().next() {
+            return Err(obstacle.about(&session.entry.load.from));
+        }
+        let table_of = |tag| look.survey.tables.iter().position(|table| table.tag() == tag);
+        for step in &look.survey.steps {
+            stop::check()?;
+            let table = if let Purpose::Table(tag) = step.purpose { table_of(tag) } else { None };
+            if table.is_some_and(|table| matches!(look.needs[table], Need::Stop(_))) {
+                continue;
+            }
+            self.altered.insert(step.object.clone());
+            match (session.source.alter(&step.statements), table) {
+                (Ok(()), _) => {}
+                (Err(error), Some(table)) if matches!(error.kind, Kind::Busy | Kind::Refused) => {
+                    session.absorb(look.survey.tables[table].name.clone(), error.about("cannot install its capture"));
+                }
+                // It is tried again with the next batch.
+                (Err(error), _) if step.purpose == Purpose::Removal && error.kind == Kind::Busy => {}
+                (Err(error), _) => return Err(error.about(format!("cannot install {}", step.object))),
+            }
+        }
+        session.resurvey();
+        Point::Installed.reached();
+        Ok(())
+    }
+}
+
+fn read<'w>(
+    session: &mut Session,
+    warehouse: &'w dyn Warehouse,
+    copies: &mut Copies,
+    altered: &HashSet<String>,
+) -> Attempt<Found<'w>> {
+    let look = session.look()?;
+    let (survey, name) = (look.survey.clone(), session.entry.name);
+    if let Some(mistake) = survey.mistakes.first() {
+        return Err(mistake.clone().into());
+    }
+    if copies.created.is_empty() {
+        copy::sweep(warehouse, name, survey.landed.keys())?;
+    }
+    let is_live = |table: &usize| !matches!(look.needs[*table], Need::Stop(_));
+    let live: Vec<_> = (0..survey.tables.len()).filter(is_live).collect();
+    let uncaptured = live.iter().map(|&table| &survey.tables[table]).find(|table| look.awaits_install(table));
+    let is_untried = |step: &crate::install::Step| !altered.contains(&step.object);
+    let tidies = survey.steps.iter().any(|step| !matches!(step.purpose, Purpose::Table(_)) && is_untried(step));
+    if let Some(table) = uncaptured.filter(|_| !tidies) {
+        let purpose = Purpose::Table(table.tag());
+        if !survey.steps.iter().any(|step| step.purpose == purpose && is_untried(step)) {
+            return Err(Error::busy("it changed while its capture was being installed").about(&table.name).into());
+        }
+    }
+    if tidies || uncaptured.is_some() {
+        return Ok(Found::ToInstall(look));
+    }
+
+    let needs_copy = |table: usize| matches!(look.needs[table], Need::Copy(_));
+    // Changes can only patch a copy that they see all of.
+    let can_be_fuzzy = |mapping: &crate::mapping::Mapping| {
+        mapping.is_keyed() && mapping.table.watch == Watch::All && mapping.table.cascades.is_empty()
+    };
+    let first = |&&table: &&usize| needs_copy(table) && can_be_fuzzy(&survey.mappings[table]) && !copies.tried(&survey.mappings[table]);
+    let first: Vec<_> = live.iter().filter(first).copied().collect();
+    if !first.is_empty() {
+        return Ok(Found::ToCopy(look, first));
+    }
+
+    let follows: Vec<_> = look.needs.iter().map(|need| *need == Need::Follow).collect();
+    let is_patched = |table: usize| needs_copy(table) && copies.of(&survey.mappings[table]).is_some();
+    let by_key: Vec<_> = (0..follows.len()).map(|table| follows[table] || is_patched(table)).collect();
+    let (source, mut stage) = (session.source.clone(), Stage::new(warehouse));
+    compare(session, &look, &mut stage)?;
+    while let Some(changes) = session.feed.next(&survey.tables)? {
+        stage.add(&*source, &survey.mappings, changes, &by_key)?;
+    }
+    let copied = live.iter().copied().filter(|&table| needs_copy(table));
+    cascade::trace(&*source, warehouse, &survey.mappings, &follows, &mut stage, copied)?;
+
+    let whole = live.iter().filter(|&&table| !by_key[table] || stage.whole.contains(&table));
+    let whole: Vec<_> = whole.map(|&table| &survey.mappings[table]).collect();
+    copies.make(name, &*source, warehouse, &whole, false)?;
+    Ok(Found::Ready(look, stage))
+}
+
+/// Compares the tables whose capture can miss a change. Each is compared when the process starts,
+/// and then at intervals that follow what it cost.
+fn compare(session: &Session, look: &Look, stage: &mut Stage) -> Attempt<()> {
+    for (table, mapping) in look.survey.mappings.iter().enumerate() {
+        let (least, factor) = match mapping.table.watch {
+            Watch::All => continue,
+            Watch::Most(_) => (Duration::from_secs(5), 100),
+            Watch::Nothing(_) => (Duration::from_secs(1), 10),
+        };
+        let (name, start) = (&mapping.table.name, Instant::now());
+        if let Some(next) = session.comparisons.get(name).filter(|next| **next > start) {
+            stage.comparisons.insert(name.clone(), *next);
+            continue;
+        }
+        let is_equal = || digest::is_equal(&*session.source, &*session.warehouse, mapping).map_err(blame(&mapping.table));
+        if look.needs[table] == Need::Follow && !is_equal()? {
+            stage.whole.insert(table);
+        }
+        stage.comparisons.insert(name.clone(), Instant::now() + least.max(start.elapsed() * factor));
+    }
+    Ok(())
+}

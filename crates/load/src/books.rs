@@ -1,0 +1,220 @@
+//! Our own tables in the warehouse. They commit with the rows that they describe.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use oncommit_core::ColumnType::{Int64, Text};
+use oncommit_core::sql::{list, literal, optional};
+use oncommit_core::*;
+
+use crate::Entry;
+use crate::life::Record;
+
+/// Where a load stands.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Head {
+    pub batch: i64,
+    /// The identity of the source that it was loaded from.
+    pub source: Option<String>,
+    pub position: Option<String>,
+    pub loaded_at: Option<i64>,
+    /// Why its last batch failed.
+    pub note: Option<String>,
+    pub paused: bool,
+}
+
+/// Another load's table.
+pub struct Claim {
+    pub entry: String,
+    pub source: String,
+    pub record: Record,
+}
+
+pub struct Books<'a> {
+    pub warehouse: &'a dyn Warehouse,
+    pub entry: &'a str,
+}
+
+/// A named lock in the warehouse, held until this is dropped.
+pub struct Lock<'a> {
+    warehouse: &'a dyn Warehouse,
+    name: String,
+}
+
+impl<'a> Lock<'a> {
+    pub fn attempt(warehouse: &'a dyn Warehouse, name: &str, wait: Duration) -> Result<Option<Self>> {
+        Ok(warehouse.lock(name, wait)?.then(|| Self { warehouse, name: name.into() }))
+    }
+
+    pub fn take(warehouse: &'a dyn Warehouse, name: &str) -> Result<Self> {
+        for second in 0.. {
+            if let Some(lock) = Self::attempt(warehouse, name, Duration::from_secs(1))? {
+                return Ok(lock);
+            }
+            stop::check()?;
+            if second == 2 {
+                tracing::info!("waiting for another oncommit process, which holds the {name}");
+            }
+        }
+        Err(Error::busy(format!("another process holds the {name}")))
+    }
+}
+
+impl Drop for Lock<'_> {
+    fn drop(&mut self) {
+        // If this fails the connection is lost, and the lock with it.
+        self.warehouse.unlock(&self.name).ok();
+    }
+}
+
+/// Held by whoever works on a batch of the load.
+pub fn turn(entry: &str) -> String {
+    format!("turn of {entry}")
+}
+
+/// Held by a `run` for as long as it follows the load.
+pub fn watch(entry: &str) -> String {
+    format!("watch of {entry}")
+}
+
+/// Held while creating what loads share.
+pub const CATALOG: &str = "catalog";
+
+fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 3] {
+    let loads = vec![
+        ("entry", Text),
+        ("format", Int64),
+        ("batch", Int64),
+        ("source", Text),
+        ("place", Text),
+        ("loaded_at", Int64),
+        ("note", Text),
+    ];
+    // `loads` comes last: where it exists, all do.
+    [("pauses", vec![("entry", Text)]), ("tables", vec![("entry", Text), ("name", Text), ("record", Text)]), ("loads", loads)]
+}
+
+impl Books<'_> {
+    fn table(&self, name: &str) -> String {
+        let dialect = self.warehouse.dialect();
+        dialect.table(&dialect.own(name))
+    }
+
+    pub fn exist(&self, landed: &HashMap<TableName, Vec<String>>) -> bool {
+        landed.contains_key(&self.warehouse.dialect().own("loads"))
+    }
+
+    /// The statements that create the tables that are missing.
+    pub fn creation(&self, landed: &HashMap<TableName, Vec<String>>) -> Vec<String> {
+        let dialect = self.warehouse.dialect();
+        let mut statements = Vec::new();
+        for (name, columns) in layout().into_iter().filter(|(name, _)| !landed.contains_key(&dialect.own(name))) {
+            if statements.is_empty() {
+                statements = dialect.create_schema(&dialect.own(name));
+            }
+            let columns: Vec<_> = columns.into_iter().map(|(name, ty)| Column::new(name, ty)).collect();
+            statements.push(dialect.create(&dialect.own(name), &columns));
+        }
+        statements
+    }
+
+    /// Makes sure that the tables and this load's row exist.
+    pub fn open(&self) -> Result<()> {
+        let _catalog = Lock::take(self.warehouse, CATALOG)?;
+        let creation = self.creation(&self.warehouse.tables()?);
+        let (loads, entry) = (self.table("loads"), literal(self.entry));
+        transaction(self.warehouse, || {
+            self.warehouse.execute_all(&creation)?;
+            if self.warehouse.select(&format!("SELECT 1 FROM {loads} WHERE entry = {entry}"))?.is_empty() {
+                self.warehouse.execute(&format!("INSERT INTO {loads} (entry, format, batch) VALUES ({entry}, {FORMAT}, 0)"))?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn head(&self) -> Result<Option<Head>> {
+        let (loads, pauses, entry) = (self.table("loads"), self.table("pauses"), literal(self.entry));
+        let rows = self.warehouse.select(&format!(
+            "SELECT format, batch, source, place, loaded_at, note, (SELECT count(*) FROM {pauses} WHERE entry = {entry})
+             FROM {loads} WHERE entry = {entry}"
+        ))?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        check_format(row.int(0))?;
+        let text = |column| row.optional(column).map(str::to_owned);
+        let (batch, loaded_at, paused) = (row.int(1), row.optional_int(4), row.int(6) > 0);
+        Ok(Some(Head { batch, source: text(2), position: text(3), loaded_at, note: text(5), paused }))
+    }
+
+    /// Every load's records.
+    pub fn claims(&self) -> Result<Vec<Claim>> {
+        let (tables, loads) = (self.table("tables"), self.table("loads"));
+        let sql = format!("SELECT t.entry, l.source, t.record, l.format FROM {tables} t JOIN {loads} l ON l.entry = t.entry");
+        let claim = |row: Row| {
+            check_format(row.int(3))?;
+            let record = serde_json::from_str(row.text(2)).map_err(|error| {
+                Error::refused(format!("a row of {tables} is damaged: {error}"))
+                    .help("restore the warehouse from a backup, or load into a new one")
+            })?;
+            Ok(Claim { entry: row.text(0).into(), source: row.text(1).into(), record })
+        };
+        self.warehouse.select(&sql)?.into_iter().map(claim).collect()
+    }
+
+    /// Compares and sets the batch number, so that a process that stalled cannot write after its
+    /// successor.
+    pub fn advance(&self, from: &Head, source: Option<&str>, position: Option<&str>) -> Result<()> {
+        let changed = self.warehouse.execute(&format!(
+            "UPDATE {} SET batch = batch + 1, source = {}, place = {}, loaded_at = {}, note = NULL
+             WHERE entry = {} AND batch = {}",
+            self.table("loads"),
+            optional(source),
+            optional(position),
+            now(),
+            literal(self.entry),
+            from.batch,
+        ))?;
+        if changed == 1 { Ok(()) } else { Err(Error::busy("another process loaded a batch first")) }
+    }
+
+    pub fn note(&self, note: Option<&str>) -> Result<()> {
+        let (loads, note, entry) = (self.table("loads"), optional(note), literal(self.entry));
+        self.warehouse.execute(&format!("UPDATE {loads} SET note = {note} WHERE entry = {entry}")).map(drop)
+    }
+
+    pub fn forget<'n>(&self, sources: impl IntoIterator<Item = &'n TableName>) -> Result<()> {
+        let names = list(sources, |source| literal(&source.to_string()));
+        if names.is_empty() {
+            return Ok(());
+        }
+        let (tables, entry) = (self.table("tables"), literal(self.entry));
+        self.warehouse.execute(&format!("DELETE FROM {tables} WHERE entry = {entry} AND name IN ({names})")).map(drop)
+    }
+
+    pub fn write(&self, records: &[Record]) -> Result<()> {
+        self.forget(records.iter().map(|record| &record.source))?;
+        for records in records.chunks(100) {
+            let rows = list(records, |record| {
+                let json = serde_json::to_string(record).unwrap_or_default();
+                format!("({}, {}, {})", literal(self.entry), literal(&record.source.to_string()), literal(&json))
+            });
+            self.warehouse.execute(&format!("INSERT INTO {} (entry, name, record) VALUES {rows}", self.table("tables")))?;
+        }
+        Ok(())
+    }
+}
+
+/// A pause has a table of its own, so that it never waits for a batch's transaction.
+pub fn set_paused(entry: Entry, paused: bool) -> Result<()> {
+    let warehouse = entry.databases.warehouse(&entry.load.to, Access::Write)?;
+    let books = Books { warehouse: &*warehouse, entry: entry.name };
+    books.open()?;
+    let (pauses, name) = (books.table("pauses"), literal(entry.name));
+    let _catalog = Lock::take(&*warehouse, CATALOG)?;
+    transaction(&*warehouse, || {
+        warehouse.execute(&format!("DELETE FROM {pauses} WHERE entry = {name}"))?;
+        if paused {
+            warehouse.execute(&format!("INSERT INTO {pauses} (entry) VALUES ({name})"))?;
+        }
+        Ok(())
+    })
+}

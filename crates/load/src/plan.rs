@@ -1,0 +1,49 @@
+//! The statements that the next `run` would start with.
+
+use oncommit_core::*;
+
+use crate::Entry;
+use crate::life::Need;
+use crate::publish::arrival;
+use crate::session::{Look, Session};
+
+/// Groups of statements, each with a line that says what it is for.
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub source: Vec<(String, Vec<String>)>,
+    pub warehouse: Vec<(String, Vec<String>)>,
+    pub stops: Vec<Error>,
+}
+
+pub fn plan(entry: Entry) -> Result<Plan> {
+    Session::open(entry, Access::Read)?.observe(describe)
+}
+
+fn describe(session: &mut Session, look: Look) -> Result<Plan> {
+    let (survey, dialect) = (&look.survey, session.warehouse.dialect());
+    if let Some(mistake) = survey.mistakes.first() {
+        return Err(mistake.clone());
+    }
+    let mut plan = Plan { stops: look.stops(), ..Plan::default() };
+    for step in &survey.steps {
+        plan.source.push((step.object.clone(), session.source.script(&step.statements)));
+    }
+    let books = session.books().creation(&survey.landed);
+    if !books.is_empty() {
+        plan.warehouse.push(("oncommit's own tables".into(), books));
+    }
+    for (mapping, need) in survey.mappings.iter().zip(&look.needs) {
+        let Need::Copy(reason) = need else { continue };
+        let arrival = arrival(session.entry.name, dialect, survey, mapping);
+        let mut statements = dialect.create_schema(&mapping.target);
+        match arrival.shape {
+            Some(_) => statements.extend(arrival.statements),
+            None => {
+                statements.push(dialect.create(&mapping.target, &mapping.landing_columns()));
+                statements.extend(dialect.index(&mapping.target, &mapping.key()));
+            }
+        }
+        plan.warehouse.push((format!("{} is copied, because {reason}", mapping.table.name), statements));
+    }
+    Ok(plan)
+}

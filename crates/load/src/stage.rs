@@ -1,0 +1,167 @@
+//! Gathers a batch's changed rows in scratch tables of the warehouse, so that memory stays bounded.
+//!
+//! A scratch table has the table's columns as `c0`, `c1` and so on, then `present`, the first and
+//! last time of the change, and `seq`. Of the rows for one key, the highest `seq` is the truth.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::datatypes::{Int64Type, Schema};
+use oncommit_core::sql::ident;
+use oncommit_core::*;
+
+use crate::copy::moments;
+use crate::mapping::Mapping;
+use crate::session::{Attempt, blame};
+
+/// A row that was read from the table outranks any that came from a log.
+const READ: i64 = 1 << 62;
+/// A later reading outranks an earlier.
+const READING_SHIFT: u32 = 41;
+/// Two spellings of a key can be one key in the warehouse. Then the one that is present wins.
+const PRESENT: i64 = 1 << 40;
+
+/// A key, with the first and the last time that it changed.
+pub type Touched = (Key, i64, i64);
+
+pub struct Stage<'a> {
+    warehouse: &'a dyn Warehouse,
+    /// By the index of their mapping, the tables that have a scratch table.
+    pub staged: BTreeSet<usize>,
+    /// Tables whose changes cannot be told by key.
+    pub whole: BTreeSet<usize>,
+    /// Tables in which something may have cascaded.
+    pub removals: BTreeSet<usize>,
+    /// Tables for which rows were staged that may not have changed.
+    pub doubtful: BTreeSet<usize>,
+    /// When each table is next compared, once this batch is published.
+    pub comparisons: HashMap<TableName, Instant>,
+    pub changes: u64,
+    readings: i64,
+    rows: i64,
+}
+
+pub fn scratch_name(table: usize) -> String {
+    format!("_oncommit_changes{table}")
+}
+
+fn scratch_columns(mapping: &Mapping) -> Vec<Column> {
+    use ColumnType::{Bool, Int64, TimestampTz};
+    let ours = [("present", Bool), ("first_at", TimestampTz), ("last_at", TimestampTz), ("seq", Int64)];
+    let values = mapping.columns.iter().enumerate().map(|(index, it)| Column::new(format!("c{index}"), it.ty.clone()));
+    values.chain(ours.map(|(name, ty)| Column::new(name, ty))).collect()
+}
+
+/// Sorted, so that the source reads its index in order and the warehouse keeps rows in key order.
+pub fn distinct(mut keys: Vec<Touched>) -> Vec<Touched> {
+    keys.sort_unstable();
+    keys.dedup_by(|later, first| {
+        let same = later.0 == first.0;
+        if same {
+            first.2 = first.2.max(later.2);
+        }
+        same
+    });
+    keys
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(warehouse: &'a dyn Warehouse) -> Self {
+        let none = BTreeSet::new;
+        Self { warehouse, staged: none(), whole: none(), removals: none(), doubtful: none(), comparisons: HashMap::new(), changes: 0, readings: 0, rows: 0 }
+    }
+
+    /// Stages a share of the feed's changes, for the tables that `wanted` accepts.
+    pub fn add(
+        &mut self,
+        source: &dyn Source,
+        mappings: &[Mapping],
+        changes: Vec<Change>,
+        wanted: &[bool],
+    ) -> Attempt<()> {
+        let mut keys = BTreeMap::<usize, Vec<Touched>>::new();
+        for change in changes {
+            match change {
+                Change::Key { table, key, at } if wanted[table] => keys.entry(table).or_default().push((key, at, at)),
+                Change::Rows { table, rows } if wanted[table] && !self.whole.contains(&table) => {
+                    self.logged(table, &mappings[table], &rows).map_err(blame(&mappings[table].table))?;
+                }
+                Change::Whole { table } => drop(self.whole.insert(table)),
+                Change::Removal { table } => drop(self.removals.insert(table)),
+                Change::Key { .. } | Change::Rows { .. } => {}
+            }
+        }
+        for (table, keys) in keys {
+            if !self.whole.contains(&table) {
+                self.changes += keys.len() as u64;
+                self.look_up(source, table, &mappings[table], distinct(keys))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn look_up(&mut self, source: &dyn Source, table: usize, mapping: &Mapping, keys: Vec<Touched>) -> Attempt<()> {
+        self.readings += 1;
+        let rank = READ | self.readings << READING_SHIFT;
+        let (keys, times): (Vec<_>, Vec<_>) = keys.into_iter().map(|(key, first, last)| (key, (first, last))).unzip();
+        let mut stage = |rows: RecordBatch| {
+            let (values, [present, index]) = split(&rows)?;
+            let times = || index.as_primitive::<Int64Type>().values().iter().map(|&index| times[index as usize]);
+            let (first, last) = (times().map(|(first, _)| first).collect(), times().map(|(_, last)| last).collect());
+            let ranks = present.as_boolean().values().iter().map(|present| if present { rank | PRESENT } else { rank });
+            self.append(table, mapping, values, present.as_boolean(), [first, last], ranks)
+        };
+        source.lookup(&mapping.table, &keys, &mut stage).map_err(blame(&mapping.table))
+    }
+
+    fn logged(&mut self, table: usize, mapping: &Mapping, rows: &RecordBatch) -> Result<()> {
+        self.changes += rows.num_rows() as u64;
+        let (values, [present, at]) = split(rows)?;
+        let at = at.as_primitive::<Int64Type>().values().to_vec();
+        self.append(table, mapping, values, present.as_boolean(), [at.clone(), at], std::iter::repeat_n(0, rows.num_rows()))
+    }
+
+    fn append(
+        &mut self,
+        table: usize,
+        mapping: &Mapping,
+        values: &[ArrayRef],
+        present: &BooleanArray,
+        [first, last]: [Vec<i64>; 2],
+        ranks: impl Iterator<Item = i64>,
+    ) -> Result<()> {
+        stop::check()?;
+        let (name, mut columns) = (scratch_name(table), scratch_columns(mapping));
+        if self.staged.insert(table) {
+            self.warehouse.execute(&self.warehouse.dialect().create_scratch(&name, &columns))?;
+        }
+        // Errors name columns as the source does.
+        columns.iter_mut().zip(&mapping.table.columns).for_each(|(column, source)| column.name = source.name.clone());
+        let seq = Int64Array::from_iter_values(ranks.zip(self.rows..).map(|(rank, row)| rank | row));
+        self.rows += present.len() as i64;
+        let ours: [ArrayRef; 4] = [Arc::new(present.clone()), moments(first.into()), moments(last.into()), Arc::new(seq)];
+        let schema = Schema::new(columns.iter().map(|column| column.ty.field(&column.name)).collect::<Vec<_>>());
+        self.warehouse.append(&Place::Scratch(name), &RecordBatch::try_new(Arc::new(schema), [values, &ours].concat())?)
+    }
+
+    /// The scratch table of a table that has one, in SQL.
+    pub fn scratch(&self, table: usize) -> Option<String> {
+        self.staged.contains(&table).then(|| ident(&scratch_name(table)))
+    }
+}
+
+impl Drop for Stage<'_> {
+    fn drop(&mut self) {
+        for &table in &self.staged {
+            // If this fails the connection is lost, and its scratch tables with it.
+            self.warehouse.execute(&self.warehouse.dialect().drop_scratch(&scratch_name(table))).ok();
+        }
+    }
+}
+
+/// A table's values, and the two columns that follow them.
+fn split(rows: &RecordBatch) -> Result<(&[ArrayRef], &[ArrayRef; 2])> {
+    rows.columns().split_last_chunk().ok_or_else(|| Error::refused("the source gave rows without their presence"))
+}

@@ -1,0 +1,247 @@
+//! Runs a load's batches: when, how often, and what to do when one fails.
+
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use oncommit_core::*;
+
+use crate::batch::{self, Outcome};
+use crate::books::{self, Lock};
+use crate::life::{Life, Record};
+use crate::session::Session;
+use crate::Entry;
+
+/// How often an idle load asks its source for news.
+const IDLE: Duration = Duration::from_millis(100);
+const PAUSED: Duration = Duration::from_millis(500);
+/// After this long without work, the warehouse gives its memory back.
+const REST_AFTER: Duration = Duration::from_secs(5);
+const BETWEEN_SUMMARIES: Duration = Duration::from_secs(60);
+/// How long a single pass outlasts a lock or a lost connection.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Until {
+    CaughtUp,
+    Stopped,
+}
+
+/// Gives the tables that are stopped when it ends.
+pub fn run(entry: Entry, until: Until) -> Result<Vec<Error>> {
+    let mut worker = Worker::new(entry);
+    let ended = match (until, &entry.load.schedule) {
+        (Until::CaughtUp, _) => return worker.catch_up(),
+        (Until::Stopped, None) => worker.follow(),
+        (Until::Stopped, Some(_)) => worker.keep_schedule(),
+    };
+    match ended {
+        Err(error) if error.kind != Kind::Interrupted => Err(error),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// Recopies these tables, which mends whatever differs.
+pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
+    {
+        let mut session = Session::open(entry, Access::Write)?;
+        let warehouse = session.warehouse.clone();
+        let _turn = Lock::take(&*warehouse, &books::turn(entry.name))?;
+        session.read_head()?;
+        let (books, head) = (session.books(), &session.head);
+        if head.paused {
+            return Err(Error::refused("it is paused").help(format!("run `oncommit resume {}` first", entry.name)));
+        }
+        let chosen = books.claims()?.into_iter().filter(|it| it.entry == entry.name && tables.contains(&it.record.source));
+        let records: Vec<_> = chosen.map(|claim| Record { life: Life::NeedsRecopy, ..claim.record }).collect();
+        transaction(&*warehouse, || {
+            books.advance(head, head.source.as_deref(), head.position.as_deref())?;
+            books.write(&records)
+        })?;
+    }
+    Worker::new(entry).catch_up()
+}
+
+struct Worker<'a> {
+    entry: Entry<'a>,
+    session: Option<Session<'a>>,
+    /// Whether any batch has succeeded. Until then, a refusal is likely a mistake in the setup.
+    has_worked: bool,
+    /// What was last logged, so that a wait or a stop is told once.
+    told: Vec<String>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(entry: Entry<'a>) -> Self {
+        Self { entry, session: None, has_worked: false, told: Vec::new() }
+    }
+
+    fn batch(&mut self) -> Result<Outcome> {
+        let entry = self.entry;
+        let session = match &mut self.session {
+            Some(session) => session,
+            none => none.insert(Session::open(entry, Access::Write)?),
+        };
+        let start = Instant::now();
+        match batch::run(session) {
+            Ok(outcome) => {
+                self.has_worked = true;
+                if outcome.copied_tables > 0 {
+                    let (tables, rows) = (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));
+                    tracing::info!("{}: copied {tables}, {rows}, in {:.1?}", entry.name, start.elapsed());
+                }
+                Ok(outcome)
+            }
+            Err(error) => {
+                if !matches!(error.kind, Kind::Interrupted | Kind::Config) && session.head.note != Some(error.one_line()) {
+                    // For `status`. The warehouse may be what failed.
+                    session.books().note(Some(&error.one_line())).ok();
+                }
+                if error.kind != Kind::Busy {
+                    self.session = None;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Repeats a batch that fails, for as long as `persists` says so.
+    fn insist(&mut self, persists: impl Fn(&Self, &Error) -> bool) -> Result<Outcome> {
+        let backoff = ExponentialBuilder::new().with_min_delay(IDLE).with_max_delay(Duration::from_secs(10));
+        let mut delays = backoff.with_jitter().without_max_times().build();
+        loop {
+            match self.batch() {
+                Err(error) if error.kind != Kind::Interrupted && persists(self, &error) => {
+                    self.tell(vec![format!("will try again: {}", error.one_line())]);
+                    let delay = delays.next().unwrap_or(IDLE);
+                    stop::sleep(if error.kind == Kind::Busy { delay.min(PAUSED) } else { delay })?;
+                }
+                done => return done,
+            }
+        }
+    }
+
+    fn tell(&mut self, news: Vec<String>) {
+        for line in news.iter().filter(|line| !self.told.contains(line)) {
+            tracing::warn!("{}: {line}", self.entry.name);
+        }
+        self.told = news;
+    }
+
+    fn tell_state(&mut self, outcome: &Outcome) {
+        let stops = outcome.stops.iter().map(|stop| format!("stopped {}", stop.one_line()));
+        let pause = outcome.paused.then(|| format!("paused until `oncommit resume {}`", self.entry.name));
+        self.tell(stops.chain(pause).collect());
+    }
+
+    fn catch_up(&mut self) -> Result<Vec<Error>> {
+        let mut trouble_since = None;
+        let mut is_patient = || trouble_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
+        let (mut changes, mut was_lost) = (0, false);
+        loop {
+            let outcome = match self.batch() {
+                Ok(outcome) => outcome,
+                // A server that never answered is more likely a wrong URL than an outage.
+                Err(error) if (matches!(error.kind, Kind::Busy | Kind::Lost) || was_lost && error.is_passing()) && is_patient() => {
+                    was_lost |= error.kind == Kind::Lost;
+                    self.tell(vec![format!("will try again: {}", error.one_line())]);
+                    stop::sleep(PAUSED)?;
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+            changes += outcome.changes;
+            if outcome.stops.iter().any(|stop| stop.kind == Kind::Busy) && is_patient() {
+                self.tell_state(&outcome);
+                stop::sleep(PAUSED)?;
+                continue;
+            }
+            if outcome.paused {
+                self.tell_state(&outcome);
+            } else if changes > 0 {
+                tracing::info!("{}: loaded {}", self.entry.name, count(changes, "change"));
+            } else if outcome.copied_tables == 0 && outcome.stops.is_empty() {
+                tracing::info!("{}: up to date", self.entry.name);
+            }
+            return Ok(outcome.stops);
+        }
+    }
+
+    /// Once a batch has worked, only a person can know that an error is for good.
+    fn next_batch(&mut self) -> Result<Outcome> {
+        let outcome = self.insist(|worker, error| worker.has_worked || error.is_passing())?;
+        self.tell_state(&outcome);
+        Ok(outcome)
+    }
+
+    fn keep_schedule(&mut self) -> Result<()> {
+        // A mistake in the setup should show now, and not in the small hours.
+        Session::open(self.entry, Access::Read).map(drop).or_else(|error| if error.is_passing() { Ok(()) } else { Err(error) })?;
+        while let Some(schedule) = &self.entry.load.schedule {
+            let next = schedule.next()?;
+            tracing::info!("{}: next batch at {}", self.entry.name, next.strftime("%F %T %Z"));
+            // In short sleeps, since the clock may be set or the machine suspended.
+            while let Ok(left) = Duration::try_from(jiff::Timestamp::now().duration_until(next.timestamp())) {
+                stop::sleep(left.min(Duration::from_secs(10)))?;
+            }
+            let outcome = self.next_batch()?;
+            tracing::info!("{}: loaded {}", self.entry.name, count(outcome.changes, "change"));
+            self.session = None;
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self) -> Result<()> {
+        let (mut summary, mut changes) = (Instant::now(), 0);
+        let mut is_announced = false;
+        let mut worked = Some(Instant::now());
+        loop {
+            let start = Instant::now();
+            let outcome = self.next_batch()?;
+            if !outcome.paused && !std::mem::replace(&mut is_announced, true) {
+                tracing::info!("{}: following {} into {}", self.entry.name, self.entry.load.from, self.entry.load.to);
+            }
+            changes += outcome.changes;
+            if changes > 0 && summary.elapsed() >= BETWEEN_SUMMARIES {
+                tracing::info!("{}: loaded {}", self.entry.name, count(std::mem::take(&mut changes), "change"));
+                summary = Instant::now();
+            }
+            if outcome.published {
+                worked = Some(Instant::now());
+            }
+            // Resting for as long as the batch took makes batches grow under a backlog, and leaves
+            // the application half of its server.
+            let rest = match outcome {
+                Outcome { paused: true, .. } => PAUSED,
+                Outcome { published: true, copied_tables: 0, .. } => start.elapsed().min(Duration::from_secs(60)),
+                _ => IDLE,
+            };
+            if let Err(error) = self.await_news(rest, outcome.paused, &mut worked) {
+                stop::check()?;
+                self.tell(vec![format!("will try again: {}", error.one_line())]);
+                self.session = None;
+            }
+        }
+    }
+
+    fn await_news(&mut self, rest: Duration, paused: bool, worked: &mut Option<Instant>) -> Result<()> {
+        let Some(session) = self.session.as_mut().filter(|session| session.warehouse.reusable()) else {
+            self.session = None;
+            return stop::sleep(rest.max(PAUSED));
+        };
+        if !session.watching {
+            session.watching = session.warehouse.lock(&books::watch(self.entry.name), Duration::ZERO)?;
+        }
+        stop::sleep(rest)?;
+        while !paused && !session.has_chores() && !session.feed.stirred()? {
+            if worked.take_if(|worked| worked.elapsed() >= REST_AFTER).is_some() {
+                session.warehouse.rest()?;
+            }
+            stop::sleep(IDLE)?;
+        }
+        Ok(())
+    }
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
