@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, SchemaRef};
 
-use crate::{Column, ColumnType, Result, Rows};
+use crate::{Column, ColumnType, Result, Rows, schema_of};
 
 const BATCH_ROWS: usize = 32 * 1024;
 const BATCH_BYTES: usize = 4 << 20;
@@ -120,10 +120,9 @@ pub struct BatchBuilder {
 
 impl BatchBuilder {
     pub fn new(columns: &[Column]) -> Self {
-        let fields: Vec<_> = columns.iter().map(|column| column.ty.field(&column.name)).collect();
         Self {
             columns: columns.iter().map(|column| Builder::new(&column.ty)).collect(),
-            schema: Arc::new(Schema::new(fields)),
+            schema: schema_of(columns),
             rows: 0,
             bytes: 0,
         }
@@ -134,6 +133,15 @@ impl BatchBuilder {
         self.rows += 1;
         self.bytes += bytes;
         self.rows >= BATCH_ROWS || self.bytes >= BATCH_BYTES
+    }
+
+    /// As `end_row`, where the last two columns are a row's presence and a number, still to be given.
+    pub fn end_marked_row(&mut self, is_present: bool, number: i64, bytes: usize) -> bool {
+        if let [.., Builder::Bool(presence), Builder::Int64(numbers)] = &mut self.columns[..] {
+            presence.append_value(is_present);
+            numbers.append_value(number);
+        }
+        self.end_row(bytes)
     }
 
     /// Takes the rows gathered so far, if there are any.

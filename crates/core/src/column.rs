@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 /// The day that stands for `infinity`. Its negation is `-infinity`.
@@ -158,6 +158,10 @@ pub struct Column {
     pub native: String,
     /// The type that the engine would deliver it in, before anyone asked for another.
     pub natural: ColumnType,
+}
+
+pub fn schema_of<'a>(columns: impl IntoIterator<Item = &'a Column>) -> SchemaRef {
+    Arc::new(Schema::new(columns.into_iter().map(|column| column.ty.field(&column.name)).collect::<Vec<_>>()))
 }
 
 impl Column {

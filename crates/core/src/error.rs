@@ -102,6 +102,15 @@ impl From<arrow::error::ArrowError> for Error {
     }
 }
 
+/// The errors of the checks that failed. Each is whether it did, what is wrong, and the fix.
+pub fn unmet(checks: impl IntoIterator<Item = (bool, String, String)>) -> Vec<Error> {
+    checks
+        .into_iter()
+        .filter(|(failed, ..)| *failed)
+        .map(|(_, message, help)| Error::refused(message).help(help))
+        .collect()
+}
+
 /// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let typed = typed.to_lowercase();

@@ -29,7 +29,7 @@ pub enum Continuity {
     Diverged,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone, Copy)]
 pub struct Backlog {
     /// None where the capture cannot count them.
     pub changes: Option<u64>,

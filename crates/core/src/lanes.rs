@@ -1,10 +1,10 @@
 //! Runs one job on several threads.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::thread;
 
-use crate::Result;
+use crate::{Error, Result, Rows, Sink};
 
 /// More would crowd the source's connections and the memory cap.
 const MOST: usize = 4;
@@ -22,7 +22,10 @@ pub fn run<S: FnMut() -> Result<bool>>(
 ) -> Result<()> {
     let failed = AtomicBool::new(false);
     let repeat = |step: &mut dyn FnMut() -> Result<bool>| {
-        while !failed.load(Ordering::Relaxed) && step().inspect_err(|_| failed.store(true, Ordering::Relaxed))? {}
+        let mut goes_on = true;
+        while goes_on && !failed.load(Ordering::Relaxed) {
+            goes_on = step().inspect_err(|_| failed.store(true, Ordering::Relaxed))?;
+        }
         Ok(())
     };
     thread::scope(|scope| {
@@ -31,6 +34,25 @@ pub fn run<S: FnMut() -> Result<bool>>(
         let threads: Vec<_> = (1..count()).map(spawn).collect();
         let own = repeat(&mut first);
         threads.into_iter().map(join).fold(own, Result::and)
+    })
+}
+
+/// Reads on this thread while other lanes feed `sink`, for a source that gives one stream.
+pub fn pipe(read: impl FnOnce(&mut Rows) -> Result<()>, sink: &Sink) -> Result<()> {
+    let (sender, receiver) = mpsc::sync_channel(1);
+    // The last lane to end drops the receiver, which ends the reading.
+    let receiver = Arc::new(Mutex::new(receiver));
+    thread::scope(|scope| {
+        let spawn = |lane| {
+            let receiver = receiver.clone();
+            let next = move || receiver.lock().ok()?.recv().ok();
+            scope.spawn(move || std::iter::from_fn(next).try_for_each(|rows| sink(lane, rows)))
+        };
+        let threads: Vec<_> = (0..count().saturating_sub(1).max(1)).map(spawn).collect();
+        drop(receiver);
+        let read = read(&mut |rows| sender.send(rows).map_err(|_| Error::refused("no lane is left to take rows")));
+        drop(sender);
+        threads.into_iter().map(join).fold(Ok(()), Result::and).and(read)
     })
 }
 

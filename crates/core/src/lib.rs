@@ -1,5 +1,6 @@
 //! The vocabulary that every part of oncommit shares, and the traits that an engine implements.
 
+mod address;
 mod builder;
 mod column;
 mod connection;
@@ -18,16 +19,17 @@ mod table;
 pub mod token;
 mod warehouse;
 
+pub use address::Address;
 pub use builder::{BatchBuilder, Builder};
-pub use column::{Column, ColumnType, DATE_INFINITY, TIMESTAMP_INFINITY};
+pub use column::{Column, ColumnType, DATE_INFINITY, TIMESTAMP_INFINITY, schema_of};
 pub use connection::{Connection, Row, transaction};
-pub use error::{Error, Kind, Result, nearest};
+pub use error::{Error, Kind, Result, nearest, unmet};
 pub use feed::{Backlog, Change, Continuity, Feed};
 pub use key::{Key, Part, keys_of};
 pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name};
 pub use source::{Capture, Rows, Sink, Source};
 pub use table::{Cascade, Partition, Table, TableName, Watch};
-pub use warehouse::{Access, Answer, Dialect, Notation, Place, Reshape, Reshaped, Warehouse};
+pub use warehouse::{Access, Answer, Dialect, Notation, Place, Reshape, Reshaped, Warehouse, columns_by_table};
 
 /// The version of everything that we store in a source or a warehouse.
 pub const FORMAT: i64 = 1;

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Write};
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::*;
 
-use crate::{DATE_INFINITY, TIMESTAMP_INFINITY};
+use crate::{DATE_INFINITY, Error, Result, TIMESTAMP_INFINITY};
 
 pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -76,6 +76,36 @@ pub fn array_literal<S: AsRef<str>>(items: impl IntoIterator<Item = Option<S>>) 
         out.push('"');
     }
     out + "}"
+}
+
+/// Rows as the text of a COPY. `check` sees each column's name and value first.
+pub fn tab_separated(rows: &RecordBatch, check: impl Fn(&str, &str) -> Result<()>) -> Result<Vec<u8>> {
+    let (mut out, mut value) = (Vec::with_capacity(rows.get_array_memory_size()), String::new());
+    for row in 0..rows.num_rows() {
+        for (column, field) in rows.columns().iter().zip(rows.schema_ref().fields()) {
+            value.clear();
+            if column.is_null(row) {
+                out.extend(b"\\N");
+            } else {
+                write(&mut value, column, row)
+                    .map_err(|_| Error::refused(format!("cannot spell {}", field.data_type())))?;
+                check(field.name(), &value)?;
+            }
+            for byte in value.bytes() {
+                match byte {
+                    b'\\' => out.extend(b"\\\\"),
+                    b'\t' => out.extend(b"\\t"),
+                    b'\n' => out.extend(b"\\n"),
+                    b'\r' => out.extend(b"\\r"),
+                    _ => out.push(byte),
+                }
+            }
+            out.push(b'\t');
+        }
+        out.pop();
+        out.push(b'\n');
+    }
+    Ok(out)
 }
 
 /// A microsecond since 1970, followed by `zone`.

@@ -50,6 +50,9 @@ pub trait Source {
     /// Every table but our own, as this capture sees it.
     fn tables(&self, capture: Capture) -> Result<Vec<Table>>;
 
+    /// The captures that are safe to choose here unasked, best first, whatever their obstacles.
+    fn captures(&self) -> Result<Vec<Capture>>;
+
     /// The grants and settings that this capture lacks, each with the statement that mends it.
     fn obstacles(&self, capture: Capture) -> Result<Vec<Error>>;
 

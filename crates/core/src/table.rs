@@ -44,6 +44,8 @@ pub struct Table {
     pub rows: u64,
     /// Why the table cannot be loaded.
     pub problem: Option<Error>,
+    /// Why we cannot install its capture, which an administrator then can.
+    pub obstacle: Option<Error>,
     pub watch: Watch,
     pub partitions: Vec<Partition>,
     pub cascades: Vec<Cascade>,

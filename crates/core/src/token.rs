@@ -44,7 +44,9 @@ impl Tokens {
     pub fn create(&self, options: &str) -> Vec<String> {
         let (table, token) = (&self.table, "varchar(16)");
         vec![
-            format!("CREATE TABLE {table} (format int PRIMARY KEY, epoch {token}, token {token}, previous {token}){options}"),
+            format!(
+                "CREATE TABLE {table} (format int PRIMARY KEY, epoch {token}, token {token}, previous {token}){options}"
+            ),
             format!("INSERT INTO {table} (format) VALUES ({FORMAT})"),
         ]
     }

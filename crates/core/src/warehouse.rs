@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 
 use crate::sql::{ident, list, literal};
-use crate::{render, Column, ColumnType, Connection, Error, Result, Rows, TableName};
+use crate::{Column, ColumnType, Connection, Error, Result, Row, Rows, TableName, render};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Access {
@@ -59,6 +59,24 @@ pub enum Place {
     Scratch(String),
 }
 
+impl Place {
+    pub fn sql(&self, dialect: &dyn Dialect) -> String {
+        match self {
+            Self::Table(table) => dialect.table(table),
+            Self::Scratch(name) => ident(name),
+        }
+    }
+}
+
+/// Gathers rows of schema, table and column for [`Warehouse::tables`].
+pub fn columns_by_table(rows: Vec<Row>) -> HashMap<TableName, Vec<String>> {
+    let mut tables = HashMap::<_, Vec<_>>::new();
+    for row in rows {
+        tables.entry(TableName::new(row.optional(0), row.text(1))).or_default().push(row.text(2).to_owned());
+    }
+    tables
+}
+
 /// How JSON should spell a column's text.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Notation {
@@ -101,9 +119,9 @@ pub struct Reshaped {
 }
 
 impl Reshaped {
-    /// What a retyped column, now called `column`, is to hold.
-    pub fn conversion(&self, column: &str, type_name: &str) -> String {
-        let cast = format!("CAST({} AS {type_name})", ident(column));
+    /// What a retyped column is to hold, given the SQL for what it holds now.
+    pub fn conversion(&self, value: &str, type_name: &str) -> String {
+        let cast = format!("CAST({value} AS {type_name})");
         if self.casts { cast } else { format!("CASE WHEN _purged_at IS NOT NULL THEN {cast} END") }
     }
 }
@@ -119,6 +137,11 @@ pub trait Dialect {
 
     /// The name under which [`Warehouse::tables`] lists a table that was created as `name`.
     fn place(&self, name: TableName) -> TableName;
+
+    /// The name under which it lists a column that was created as `name`.
+    fn place_column(&self, name: &str) -> String {
+        name.to_owned()
+    }
 
     /// The one spelling of all the names that this warehouse takes for the same table.
     fn fold(&self, name: &TableName) -> TableName;
@@ -176,8 +199,17 @@ pub trait Dialect {
     /// A condition that is true where two values are not exactly the same.
     fn differs(&self, left: &str, right: &str, ty: &ColumnType) -> String;
 
+    /// Text that is equal for two values only if they are exactly the same.
+    fn spelling(&self, value: &str, _ty: &ColumnType) -> String {
+        format!("CAST({value} AS varchar)")
+    }
+
     /// A value that is equal for two rows only if they are exactly the same.
-    fn digest(&self, columns: &[(String, &ColumnType)]) -> String;
+    fn digest(&self, columns: &[(String, &ColumnType)]) -> String {
+        // PostgreSQL's functions take at most 100 arguments.
+        let part = |(value, ty): &(String, &ColumnType)| format!("coalesce(md5({}), '-')", self.spelling(value, ty));
+        format!("md5(concat({}))", list(columns.chunks(50), |columns| format!("concat({})", list(columns, part))))
+    }
 
     /// Deletes the rows of `table`, called `t`, that match a row of `other`.
     fn delete_matching(&self, table: &str, other: &str, condition: &str) -> String {

@@ -1,0 +1,16 @@
+//! DuckDB as a warehouse.
+//!
+//! One process at a time can hold a DuckDB file. A process that holds it for writing serves a
+//! local socket, and every other oncommit process works through that.
+
+mod answer;
+mod dialect;
+mod error;
+mod guest;
+mod holder;
+mod host;
+mod session;
+mod warehouse;
+mod wire;
+
+pub use warehouse::{File, open};

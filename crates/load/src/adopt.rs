@@ -31,7 +31,8 @@ pub fn adopt(entry: Entry, adoption: Adoption) -> Result<bool> {
     if !is_proved {
         // What the capture holds belongs to another past.
         uninstall(&*session.source, entry.name)?;
-        let own = books.claims()?.into_iter().filter(|claim| claim.entry == entry.name && claim.record.life != Life::Gone);
+        let own =
+            books.claims()?.into_iter().filter(|claim| claim.entry == entry.name && claim.record.life != Life::Gone);
         // The source's ids may mean other things now.
         let renewed = |record| Record { life: Life::NeedsRecopy, id: None, ..record };
         records = own.map(|claim| renewed(claim.record)).collect();

@@ -24,7 +24,12 @@ impl Landing<'_> {
     /// Applies a scratch table of changes.
     pub fn changes(&self, scratch: &str) -> Vec<String> {
         if !self.mapping.is_keyed() {
-            return vec![self.insert("s.first_at, s.last_at", &[], &format!("{scratch} s WHERE s.present"), scratch_column)];
+            return vec![self.insert(
+                "s.first_at, s.last_at",
+                &[],
+                &format!("{scratch} s WHERE s.present"),
+                scratch_column,
+            )];
         }
         let (table, on) = (&self.table, self.on_key(|index, _| format!("n.c{index}")));
         let net = format!(
@@ -88,7 +93,8 @@ impl Landing<'_> {
             self.table,
         );
         let from = format!("{copy} g JOIN {NET} n ON n.digest = {theirs}");
-        let insert = self.insert("g._inserted_at, g._updated_at", &[], &from, |index| format!("g.{}", self.name(index)));
+        let insert =
+            self.insert("g._inserted_at, g._updated_at", &[], &from, |index| format!("g.{}", self.name(index)));
         self.with_net(&net, [self.delete(&format!("{NET} n"), &format!("n.digest = {ours}")), insert])
     }
 
@@ -104,7 +110,9 @@ impl Landing<'_> {
 
     fn last_states(&self, scratch: &str) -> String {
         let key = list(&self.mapping.table.key, |index| format!("c{index}"));
-        format!("SELECT {key}, max(seq) AS seq, min(first_at) AS first_at, max(last_at) AS last_at FROM {scratch} GROUP BY {key}")
+        format!(
+            "SELECT {key}, max(seq) AS seq, min(first_at) AS first_at, max(last_at) AS last_at FROM {scratch} GROUP BY {key}"
+        )
     }
 
     fn with_net<const N: usize>(&self, select: &str, statements: [String; N]) -> Vec<String> {
@@ -147,7 +155,8 @@ impl Landing<'_> {
     }
 
     fn digest(&self, alias: &str) -> String {
-        let columns = self.mapping.columns.iter().map(|column| (format!("{alias}.{}", ident(&column.name)), &column.ty));
+        let columns =
+            self.mapping.columns.iter().map(|column| (format!("{alias}.{}", ident(&column.name)), &column.ty));
         self.dialect.digest(&columns.collect::<Vec<_>>())
     }
 }

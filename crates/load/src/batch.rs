@@ -74,9 +74,11 @@ impl Batch<'_, '_> {
             match self.attempt(warehouse) {
                 Ok(Some(outcome)) => return Ok(outcome),
                 Ok(None) => {}
-                Err(Failure::Table(table, error)) => self.session.absorb(table, error),
+                Err(Failure::Table(table, error)) => self.session.absorb(*table, error),
                 // Giving up would throw the copies away.
-                Err(Failure::Load(error)) if error.kind == Kind::Busy && !self.copies.created.is_empty() && waits < 600 => {
+                Err(Failure::Load(error))
+                    if error.kind == Kind::Busy && !self.copies.created.is_empty() && waits < 600 =>
+                {
                     if waits.is_multiple_of(60) {
                         tracing::info!("{}: waiting: {}", self.session.entry.name, error.one_line());
                     }
@@ -124,7 +126,8 @@ impl Batch<'_, '_> {
                 continue;
             }
             self.altered.insert(step.object.clone());
-            match (session.source.alter(&step.statements), table) {
+            let obstacle = table.and_then(|table| look.survey.tables[table].obstacle.clone());
+            match (obstacle.map_or_else(|| session.source.alter(&step.statements), Err), table) {
                 (Ok(()), _) => {}
                 (Err(error), Some(table)) if matches!(error.kind, Kind::Busy | Kind::Refused) => {
                     session.absorb(look.survey.tables[table].name.clone(), error.about("cannot install its capture"));
@@ -174,7 +177,9 @@ fn read<'w>(
     let can_be_fuzzy = |mapping: &crate::mapping::Mapping| {
         mapping.is_keyed() && mapping.table.watch == Watch::All && mapping.table.cascades.is_empty()
     };
-    let first = |&&table: &&usize| needs_copy(table) && can_be_fuzzy(&survey.mappings[table]) && !copies.tried(&survey.mappings[table]);
+    let first = |&&table: &&usize| {
+        needs_copy(table) && can_be_fuzzy(&survey.mappings[table]) && !copies.tried(&survey.mappings[table])
+    };
     let first: Vec<_> = live.iter().filter(first).copied().collect();
     if !first.is_empty() {
         return Ok(Found::ToCopy(look, first));
@@ -186,7 +191,7 @@ fn read<'w>(
     let (source, mut stage) = (session.source.clone(), Stage::new(warehouse));
     compare(session, &look, &mut stage)?;
     while let Some(changes) = session.feed.next(&survey.tables)? {
-        stage.add(&*source, &survey.mappings, changes, &by_key)?;
+        stage.add(&*source, &survey.mappings, changes, &by_key, &follows)?;
     }
     let copied = live.iter().copied().filter(|&table| needs_copy(table));
     cascade::trace(&*source, warehouse, &survey.mappings, &follows, &mut stage, copied)?;
@@ -211,7 +216,8 @@ fn compare(session: &Session, look: &Look, stage: &mut Stage) -> Attempt<()> {
             stage.comparisons.insert(name.clone(), *next);
             continue;
         }
-        let is_equal = || digest::is_equal(&*session.source, &*session.warehouse, mapping).map_err(blame(&mapping.table));
+        let is_equal =
+            || digest::is_equal(&*session.source, &*session.warehouse, mapping).map_err(blame(&mapping.table));
         if look.needs[table] == Need::Follow && !is_equal()? {
             stage.whole.insert(table);
         }

@@ -91,7 +91,11 @@ fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 3] {
         ("note", Text),
     ];
     // `loads` comes last: where it exists, all do.
-    [("pauses", vec![("entry", Text)]), ("tables", vec![("entry", Text), ("name", Text), ("record", Text)]), ("loads", loads)]
+    [
+        ("pauses", vec![("entry", Text)]),
+        ("tables", vec![("entry", Text), ("name", Text), ("record", Text)]),
+        ("loads", loads),
+    ]
 }
 
 impl Books<'_> {
@@ -126,7 +130,8 @@ impl Books<'_> {
         transaction(self.warehouse, || {
             self.warehouse.execute_all(&creation)?;
             if self.warehouse.select(&format!("SELECT 1 FROM {loads} WHERE entry = {entry}"))?.is_empty() {
-                self.warehouse.execute(&format!("INSERT INTO {loads} (entry, format, batch) VALUES ({entry}, {FORMAT}, 0)"))?;
+                self.warehouse
+                    .execute(&format!("INSERT INTO {loads} (entry, format, batch) VALUES ({entry}, {FORMAT}, 0)"))?;
             }
             Ok(())
         })
@@ -148,7 +153,8 @@ impl Books<'_> {
     /// Every load's records.
     pub fn claims(&self) -> Result<Vec<Claim>> {
         let (tables, loads) = (self.table("tables"), self.table("loads"));
-        let sql = format!("SELECT t.entry, l.source, t.record, l.format FROM {tables} t JOIN {loads} l ON l.entry = t.entry");
+        let sql =
+            format!("SELECT t.entry, l.source, t.record, l.format FROM {tables} t JOIN {loads} l ON l.entry = t.entry");
         let claim = |row: Row| {
             check_format(row.int(3))?;
             let record = serde_json::from_str(row.text(2)).map_err(|error| {
@@ -197,7 +203,8 @@ impl Books<'_> {
                 let json = serde_json::to_string(record).unwrap_or_default();
                 format!("({}, {}, {})", literal(self.entry), literal(&record.source.to_string()), literal(&json))
             });
-            self.warehouse.execute(&format!("INSERT INTO {} (entry, name, record) VALUES {rows}", self.table("tables")))?;
+            self.warehouse
+                .execute(&format!("INSERT INTO {} (entry, name, record) VALUES {rows}", self.table("tables")))?;
         }
         Ok(())
     }

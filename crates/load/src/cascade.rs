@@ -65,7 +65,9 @@ pub fn trace(
                 let by_key = follows[child] && follows[parent] && !stage.whole.contains(&parent);
                 let pairs = joinable(mapping, cascade, &mappings[parent]).filter(|_| by_key);
                 let suspects = match pairs {
-                    Some(pairs) => suspects(warehouse, stage, (child, mapping), parent, &pairs).map_err(blame(&mapping.table))?,
+                    Some(pairs) => {
+                        suspects(warehouse, stage, (child, mapping), parent, &pairs).map_err(blame(&mapping.table))?
+                    }
                     None => None,
                 };
                 let is_news = suspects.as_ref().is_none_or(|keys| !keys.is_empty()) || !heard.contains(&child);
@@ -75,7 +77,12 @@ pub fn trace(
                     Some(keys) => {
                         let at = now();
                         stage.doubtful.insert(child);
-                        stage.look_up(source, child, mapping, distinct(keys.into_iter().map(|key| (key, at, at)).collect()))?;
+                        stage.look_up(
+                            source,
+                            child,
+                            mapping,
+                            distinct(keys.into_iter().map(|key| (key, at, at)).collect()),
+                        )?;
                     }
                 }
                 if is_news {
@@ -110,7 +117,11 @@ fn suspects(
         })
     };
     let (table, mut keys, mut known) = (warehouse.dialect().table(&mapping.target), Vec::new(), Vec::new());
-    read(&mapping.key(), &format!("{table} t WHERE {LIVE} AND EXISTS (SELECT 1 FROM {parents} p WHERE {refers})"), &mut keys)?;
+    read(
+        &mapping.key(),
+        &format!("{table} t WHERE {LIVE} AND EXISTS (SELECT 1 FROM {parents} p WHERE {refers})"),
+        &mut keys,
+    )?;
     // A statement of its own, since not every warehouse can open a scratch table twice in one.
     if let Some(staged) = stage.scratch(child).filter(|_| !keys.is_empty()) {
         let column = |&index: &usize| Column::new(format!("c{index}"), mapping.columns[index].ty.clone());

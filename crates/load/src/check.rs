@@ -40,15 +40,24 @@ pub fn check(entry: Entry) -> Vec<Finding> {
 fn inspect(session: &mut Session, look: Look) -> Result<Vec<Finding>> {
     let survey = &look.survey;
     let mut findings: Vec<_> = survey.mistakes.iter().cloned().chain(look.stops()).map(problem).collect();
+    let uninstalled = survey.tables.iter().filter(|table| table.is_captured() && look.awaits_install(table));
+    findings.extend(uninstalled.filter_map(|table| Some(problem(table.obstacle.clone()?.about(&table.name)))));
     let mut note = |error| findings.push(Finding { is_problem: false, error });
     if survey.mappings.is_empty() {
-        note(Error::refused(format!("no table of {} is chosen", session.entry.load.from)).help("see `tables` and `skip`"));
+        note(
+            Error::refused(format!("no table of {} is chosen", session.entry.load.from))
+                .help("see `tables` and `skip`"),
+        );
     }
     for table in survey.tables.iter().filter(|table| table.problem.is_none()) {
         let mut caveat = match &table.watch {
             Watch::Most(_) if session.entry.load.capture == Capture::Poll => continue,
-            Watch::Most(why) => Error { message: format!("{}, so it is also compared whole now and then", why.message), ..why.clone() },
-            Watch::Nothing(why) => Error { message: format!("{}, so it loads by comparison", why.message), ..why.clone() },
+            Watch::Most(why) => {
+                Error { message: format!("{}, so it is also compared whole now and then", why.message), ..why.clone() }
+            }
+            Watch::Nothing(why) => {
+                Error { message: format!("{}, so it loads by comparison", why.message), ..why.clone() }
+            }
             Watch::All if table.key.is_empty() => {
                 Error::refused("it has no key, so an update or a delete recopies it").help("give it a primary key")
             }

@@ -44,7 +44,8 @@ impl TryFrom<String> for Schedule {
 
     fn try_from(text: String) -> std::result::Result<Self, String> {
         let hint = "write minute, hour, day, month and weekday, as in \"0 2 * * *\"";
-        let schedule = Self(Cron::from_str(&text).map_err(|error| format!("`{text}` is no schedule ({error}): {hint}"))?);
+        let schedule =
+            Self(Cron::from_str(&text).map_err(|error| format!("`{text}` is no schedule ({error}): {hint}"))?);
         schedule.next().map_err(|error| error.message)?;
         Ok(schedule)
     }
@@ -52,8 +53,8 @@ impl TryFrom<String> for Schedule {
 
 impl Schedule {
     /// The next time that it names, in this machine's time zone.
-    pub fn next(&self) -> Result<jiff::Zoned> {
-        let next = self.0.find_next_occurrence(&jiff::Zoned::now(), false);
+    pub fn next(&self) -> Result<jiff::ZonedDateTime> {
+        let next = self.0.find_next_occurrence(&jiff::ZonedDateTime::now(), false);
         next.map_err(|_| Error::config(format!("the schedule `{}` names no future time", self.0.as_str())))
     }
 }

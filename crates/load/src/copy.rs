@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray};
-use arrow::datatypes::Schema;
+
 use oncommit_core::crash::Point;
 use oncommit_core::progress::Progress;
 use oncommit_core::*;
@@ -33,7 +33,11 @@ fn own_table(entry: &str, mapping: &Mapping, suffix: &str) -> TableName {
 }
 
 /// Drops the staging tables that a batch or a crash left.
-pub fn sweep<'t>(warehouse: &dyn Warehouse, entry: &str, tables: impl IntoIterator<Item = &'t TableName>) -> Result<()> {
+pub fn sweep<'t>(
+    warehouse: &dyn Warehouse,
+    entry: &str,
+    tables: impl IntoIterator<Item = &'t TableName>,
+) -> Result<()> {
     let prefix = format!("_{}", object_name(entry, ROLE));
     let ours = |table: &&TableName| table.name.starts_with(&prefix) && entry_of(&table.name) == Some(entry);
     let drop = |table| format!("DROP TABLE IF EXISTS {}", warehouse.dialect().table(table));
@@ -91,7 +95,8 @@ impl Copies {
         let mut outcome = Ok(());
         for mapping in mappings {
             let before = progress.rows();
-            outcome = copy(source, &lanes, mapping, staging_table(entry, mapping), &progress).map_err(blame(&mapping.table));
+            outcome =
+                copy(source, &lanes, mapping, staging_table(entry, mapping), &progress).map_err(blame(&mapping.table));
             if outcome.is_err() {
                 break;
             }
@@ -137,8 +142,7 @@ impl Copies {
 fn copy(source: &dyn Source, lanes: &Lanes, mapping: &Mapping, staging: TableName, progress: &Progress) -> Result<()> {
     // Errors name columns as the source does.
     let ours = mapping.landing_columns().split_off(mapping.columns.len());
-    let fields = mapping.table.columns.iter().chain(&ours).map(|column| column.ty.field(&column.name));
-    let (schema, place, at) = (Arc::new(Schema::new(fields.collect::<Vec<_>>())), Place::Table(staging), now());
+    let (schema, place, at) = (schema_of(mapping.table.columns.iter().chain(&ours)), Place::Table(staging), now());
     source.copy(&mapping.table, &|lane, rows| {
         stop::check()?;
         let count = rows.num_rows();

@@ -39,11 +39,14 @@ impl Mapping {
     ) -> Self {
         let heading = entry.heading(&table.name);
         let named = options.exclude.iter().chain(options.rename.keys()).chain(options.types.keys());
-        for name in named.chain(&options.updated_at).filter(|name| table.column(name).is_none()) {
+        let unknown: Vec<_> = named.chain(&options.updated_at).filter(|name| table.column(name).is_none()).collect();
+        for name in unknown {
             let error = Error::config(format!("{heading} names the column {name}, which {} does not have", table.name));
             let likely = nearest(name, table.columns.iter().map(|column| &column.name));
             match record.as_ref().filter(|record| record.target.is_some()) {
-                None => mistakes.push(error.help(likely.map_or("remove it".into(), |it| format!("did you mean {it}?")))),
+                None => {
+                    mistakes.push(error.help(likely.map_or("remove it".into(), |it| format!("did you mean {it}?"))))
+                }
                 Some(record) if options.exclude.contains(name) && has_new_column(&table, record, &options) => {
                     let help = "it may be one of the new columns: exclude it under its new name, or remove the old one";
                     table.problem.get_or_insert(error.help(help));
@@ -69,7 +72,7 @@ impl Mapping {
         }
 
         let renamed = |column: &Column| Column {
-            name: options.rename.get(&column.name).unwrap_or(&column.name).clone(),
+            name: dialect.place_column(options.rename.get(&column.name).unwrap_or(&column.name)),
             ..column.clone()
         };
         let columns: Vec<_> = table.columns.iter().map(renamed).collect();

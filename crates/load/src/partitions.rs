@@ -64,7 +64,8 @@ fn mark(
     left.iter().try_for_each(|rows| warehouse.append(&Place::Scratch(LEFT.into()), rows))?;
     let name = |column: &Column| ident(&column.name);
     let equal = join(&ours, " AND ", |column| format!("l.{0} = t.{0}", name(column)));
-    let same = join(&ours, " AND ", |column| format!("(l.{0} = t.{0} OR l.{0} IS NULL AND t.{0} IS NULL)", name(column)));
+    let same =
+        join(&ours, " AND ", |column| format!("(l.{0} = t.{0} OR l.{0} IS NULL AND t.{0} IS NULL)", name(column)));
     let has_null = join(&ours, " OR ", |column| format!("t.{} IS NULL", name(column)));
     warehouse.execute_all(&[
         format!("{update} AND EXISTS (SELECT 1 FROM {LEFT} l WHERE {equal})"),

@@ -56,8 +56,11 @@ impl Poll {
         let options = self.options.iter().find(|(name, _)| table.is_called(name)).map(|(_, options)| options);
         let Some(options) = options.filter(|_| table.is_captured() && !table.key.is_empty()) else { return Vec::new() };
         let key = list(table.key_columns(), |column| ident(&column.name));
-        let stamped = options.updated_at.iter().map(|column| format!("SELECT {key}, {} FROM {}", ident(column), table.from));
-        stamped.chain(options.delete_log.iter().map(|query| query.trim_end().trim_end_matches(';').to_owned())).collect()
+        let stamped =
+            options.updated_at.iter().map(|column| format!("SELECT {key}, {} FROM {}", ident(column), table.from));
+        stamped
+            .chain(options.delete_log.iter().map(|query| query.trim_end().trim_end_matches(';').to_owned()))
+            .collect()
     }
 
     /// The keys that are new since the cursor, or None if they are too many.
@@ -83,10 +86,14 @@ impl Poll {
         if rows.len() == MOST_ROWS {
             *cursor = Cursor::default();
         }
-        self.source.read(&[at], &format!("({with} SELECT max(oncommit_at) AS oncommit_at FROM q) r"), &mut |batch| {
-            cursor.highs.extend(render::text(batch.column(0), 0).map(|high| (now, high)));
-            Ok(())
-        })?;
+        self.source.read(
+            &[at],
+            &format!("({with} SELECT max(oncommit_at) AS oncommit_at FROM q) r"),
+            &mut |batch| {
+                cursor.highs.extend(render::text(batch.column(0), 0).map(|high| (now, high)));
+                Ok(())
+            },
+        )?;
         if rows.len() == MOST_ROWS {
             return Ok(None);
         }
@@ -127,7 +134,9 @@ impl Feed for Poll {
                 let mut cursor = self.cursors.get(&query).cloned().unwrap_or_default();
                 match self.read(table, &query, &mut cursor) {
                     Ok(Some(keys)) => changes.extend(keys.into_iter().map(|key| Change::Key { table: index, key, at })),
-                    Ok(None) | Err(Error { kind: Kind::Misfit { .. }, .. }) => changes.push(Change::Whole { table: index }),
+                    Ok(None) | Err(Error { kind: Kind::Misfit { .. }, .. }) => {
+                        changes.push(Change::Whole { table: index })
+                    }
                     Err(error) => return Err(error.about(format!("cannot poll {}", table.name))),
                 }
                 proposed.insert(query, cursor);

@@ -44,7 +44,8 @@ pub fn arrival(entry: &str, dialect: &dyn Dialect, survey: &Survey, mapping: &Ma
     if !shape.reshape.changes_nothing() {
         statements.extend(dialect.reshape(target, &spare_table(entry, mapping), &shape.reshape));
     }
-    if owned.schema != target.schema || mapping.record.as_ref().is_some_and(|record| record.key != mapping.key_names()) {
+    if owned.schema != target.schema || mapping.record.as_ref().is_some_and(|record| record.key != mapping.key_names())
+    {
         statements.extend(dialect.index(target, &mapping.key()));
     }
     Arrival { statements, shape: Some(shape) }
@@ -54,7 +55,8 @@ impl Publication<'_> {
     pub fn publish(&self, session: &mut Session) -> Attempt<Outcome> {
         let (survey, mut records) = (&self.look.survey, self.changed_lives());
         let mut outcome = Outcome { changes: self.stage.changes, stops: self.look.stops(), ..Outcome::default() };
-        let is_copied = |&(table, mapping): &(usize, &Mapping)| self.is_live(table) && self.copies.of(mapping).is_some();
+        let is_copied =
+            |&(table, mapping): &(usize, &Mapping)| self.is_live(table) && self.copies.of(mapping).is_some();
         let copied: Vec<_> = survey.mappings.iter().enumerate().filter(is_copied).collect();
         let is_settled = session.head.position.is_some() && !session.feed.moved();
         if is_settled && copied.is_empty() && records.is_empty() && self.stage.staged.is_empty() {
@@ -71,11 +73,16 @@ impl Publication<'_> {
         for &table in &self.stage.staged {
             warehouse.execute_all(&dialect.analyze(&scratch_name(table)))?;
         }
-        let arrive = || copied.iter().map(|&(table, mapping)| self.arrive(session, table, mapping)).collect::<Attempt<Vec<_>>>();
+        let arrive =
+            || copied.iter().map(|&(table, mapping)| self.arrive(session, table, mapping)).collect::<Attempt<Vec<_>>>();
         let early = if dialect.ddl_commits() {
             // A table is claimed before it is made, or a crash would leave it looking like a stranger's.
             let unclaimed = copied.iter().filter(|(_, mapping)| mapping.owned().is_none());
-            let claim = |(_, it): &(_, &Mapping)| Record { source: it.table.name.clone(), target: Some(it.target.clone()), ..Record::default() };
+            let claim = |(_, it): &(_, &Mapping)| Record {
+                source: it.table.name.clone(),
+                target: Some(it.target.clone()),
+                ..Record::default()
+            };
             transaction(warehouse, || books.write(&unclaimed.map(claim).collect::<Vec<_>>()))?;
             Some(arrive()?)
         } else {
@@ -103,8 +110,9 @@ impl Publication<'_> {
             Point::Applied.reached();
             Ok(())
         });
-        // An error can mean that someone altered the warehouse.
-        if !records.is_empty() || (committed.is_err() && dialect.ddl_commits()) || copied.iter().any(|(table, _)| self.look.needs[*table] != Need::Follow) && committed.is_ok() {
+        // A failed transaction leaves the warehouse as it was, unless its DDL has committed.
+        let has_arrivals = copied.iter().any(|(table, _)| self.look.needs[*table] != Need::Follow);
+        if if committed.is_ok() { has_arrivals || !records.is_empty() } else { dialect.ddl_commits() } {
             session.resurvey();
         }
         committed?;
@@ -146,8 +154,10 @@ impl Publication<'_> {
         let (entry, dialect) = (session.entry.name, session.warehouse.dialect());
         let staging = staging_table(entry, mapping);
         let mut statements = dialect.index(&staging, &mapping.key());
-        if let Some(scratch) = self.stage.scratch(table).filter(|_| self.copies.of(mapping).is_some_and(|it| it.fuzzy)) {
-            statements.extend(Landing { dialect, mapping, table: dialect.table(&staging), carried: &[] }.patch(&scratch));
+        if let Some(scratch) = self.stage.scratch(table).filter(|_| self.copies.of(mapping).is_some_and(|it| it.fuzzy))
+        {
+            statements
+                .extend(Landing { dialect, mapping, table: dialect.table(&staging), carried: &[] }.patch(&scratch));
         }
         let arrival = arrival(entry, dialect, &self.look.survey, mapping);
         statements.extend(arrival.statements);

@@ -19,7 +19,7 @@ use crate::{Entry, Load};
 pub enum Failure {
     Load(Error),
     /// With the table's name in the source.
-    Table(TableName, Error),
+    Table(Box<TableName>, Error),
 }
 
 pub type Attempt<T> = std::result::Result<T, Failure>;
@@ -42,7 +42,7 @@ impl From<Failure> for Error {
 /// Blames a table for an error, unless waiting or reconnecting could cure it.
 pub fn blame(table: &Table) -> impl Fn(Error) -> Failure {
     move |error| match error.kind {
-        Kind::Refused | Kind::Misfit { .. } => Failure::Table(table.name.clone(), error),
+        Kind::Refused | Kind::Misfit { .. } => Failure::Table(table.name.clone().into(), error),
         Kind::Busy => Failure::Load(error.about(&table.name)),
         _ => Failure::Load(error),
     }
@@ -151,7 +151,11 @@ impl<'a> Session<'a> {
         let now = Instant::now();
         let need = |mapping: &crate::mapping::Mapping| match self.failed.get(&mapping.table.name) {
             Some((error, retry)) if *retry > now => Need::Stop(error.clone()),
-            _ => life::need(mapping, mapping.owned().and_then(|it| survey.landed.get(it)).map(|it| &it[..]), gap.as_deref()),
+            _ => life::need(
+                mapping,
+                mapping.owned().and_then(|it| survey.landed.get(it)).map(|it| &it[..]),
+                gap.as_deref(),
+            ),
         };
         Ok(Look { needs: survey.mappings.iter().map(need).collect(), survey, at: now })
     }

@@ -67,5 +67,6 @@ pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Sha
 
 fn always_casts(from: &ColumnType, to: &ColumnType) -> bool {
     use ColumnType::*;
-    matches!((from, to), (Int16, Int32) | (Int16 | Int32, Int64) | (Float32, Float64)) || (to.is_text() && *from != Bytes)
+    matches!((from, to), (Int16, Int32) | (Int16 | Int32, Int64) | (Float32, Float64))
+        || (to.is_text() && *from != Bytes)
 }

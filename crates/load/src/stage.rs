@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
-use arrow::datatypes::{Int64Type, Schema};
+use arrow::datatypes::Int64Type;
 use oncommit_core::sql::ident;
 use oncommit_core::*;
 
@@ -70,20 +70,37 @@ pub fn distinct(mut keys: Vec<Touched>) -> Vec<Touched> {
 impl<'a> Stage<'a> {
     pub fn new(warehouse: &'a dyn Warehouse) -> Self {
         let none = BTreeSet::new;
-        Self { warehouse, staged: none(), whole: none(), removals: none(), doubtful: none(), comparisons: HashMap::new(), changes: 0, readings: 0, rows: 0 }
+        Self {
+            warehouse,
+            staged: none(),
+            whole: none(),
+            removals: none(),
+            doubtful: none(),
+            comparisons: HashMap::new(),
+            changes: 0,
+            readings: 0,
+            rows: 0,
+        }
     }
 
-    /// Stages a share of the feed's changes, for the tables that `wanted` accepts.
+    /// Stages a share of the feed's changes, for the tables that `wanted` accepts. `follows` says
+    /// which of them need no copy.
     pub fn add(
         &mut self,
         source: &dyn Source,
         mappings: &[Mapping],
         changes: Vec<Change>,
         wanted: &[bool],
+        follows: &[bool],
     ) -> Attempt<()> {
         let mut keys = BTreeMap::<usize, Vec<Touched>>::new();
         for change in changes {
             match change {
+                // A logged row may be older than the migration that the copy is for.
+                Change::Rows { table, rows } if wanted[table] && !follows[table] => {
+                    let (key, at) = (rows.project(&mappings[table].table.key).map_err(Error::from)?, now());
+                    keys.entry(table).or_default().extend(keys_of(key.columns()).into_iter().map(|key| (key, at, at)));
+                }
                 Change::Key { table, key, at } if wanted[table] => keys.entry(table).or_default().push((key, at, at)),
                 Change::Rows { table, rows } if wanted[table] && !self.whole.contains(&table) => {
                     self.logged(table, &mappings[table], &rows).map_err(blame(&mappings[table].table))?;
@@ -120,7 +137,14 @@ impl<'a> Stage<'a> {
         self.changes += rows.num_rows() as u64;
         let (values, [present, at]) = split(rows)?;
         let at = at.as_primitive::<Int64Type>().values().to_vec();
-        self.append(table, mapping, values, present.as_boolean(), [at.clone(), at], std::iter::repeat_n(0, rows.num_rows()))
+        self.append(
+            table,
+            mapping,
+            values,
+            present.as_boolean(),
+            [at.clone(), at],
+            std::iter::repeat_n(0, rows.num_rows()),
+        )
     }
 
     fn append(
@@ -141,9 +165,10 @@ impl<'a> Stage<'a> {
         columns.iter_mut().zip(&mapping.table.columns).for_each(|(column, source)| column.name = source.name.clone());
         let seq = Int64Array::from_iter_values(ranks.zip(self.rows..).map(|(rank, row)| rank | row));
         self.rows += present.len() as i64;
-        let ours: [ArrayRef; 4] = [Arc::new(present.clone()), moments(first.into()), moments(last.into()), Arc::new(seq)];
-        let schema = Schema::new(columns.iter().map(|column| column.ty.field(&column.name)).collect::<Vec<_>>());
-        self.warehouse.append(&Place::Scratch(name), &RecordBatch::try_new(Arc::new(schema), [values, &ours].concat())?)
+        let ours: [ArrayRef; 4] =
+            [Arc::new(present.clone()), moments(first.into()), moments(last.into()), Arc::new(seq)];
+        self.warehouse
+            .append(&Place::Scratch(name), &RecordBatch::try_new(schema_of(&columns), [values, &ours].concat())?)
     }
 
     /// The scratch table of a table that has one, in SQL.

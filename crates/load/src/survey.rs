@@ -179,8 +179,9 @@ fn unknown_names(entry: Entry, all: &[Table], records: &HashMap<TableName, Recor
     };
     let mistake = |(place, name): (String, &String)| {
         let likely = nearest(name, all.iter().map(|table| table.name.to_string()));
-        Error::config(format!("{place} names the table {name}, which {} does not have", load.from))
-            .help(likely.map_or("write another schema's table as schema.table".into(), |it| format!("did you mean {it}?")))
+        Error::config(format!("{place} names the table {name}, which {} does not have", load.from)).help(
+            likely.map_or("write another schema's table as schema.table".into(), |it| format!("did you mean {it}?")),
+        )
     };
     listed.chain(skipped).chain(configured).filter(|(_, name)| !seen(name)).map(mistake).collect()
 }

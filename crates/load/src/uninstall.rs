@@ -31,7 +31,9 @@ fn alter(source: &dyn Source, statements: &[String]) -> Result<()> {
     let start = Instant::now();
     loop {
         match source.alter(statements) {
-            Err(error) if error.kind == Kind::Busy && start.elapsed() < PATIENCE => stop::sleep(Duration::from_secs(1))?,
+            Err(error) if error.kind == Kind::Busy && start.elapsed() < PATIENCE => {
+                stop::sleep(Duration::from_secs(1))?
+            }
             done => return done,
         }
     }

@@ -35,7 +35,10 @@ pub struct Verified {
 pub enum Verdict {
     Equal,
     /// `complete` is false where there were too many to name.
-    Differs { rows: Vec<(Difference, String)>, complete: bool },
+    Differs {
+        rows: Vec<(Difference, String)>,
+        complete: bool,
+    },
     /// Nothing can be said until the load has done what it already knows to be due.
     Waiting(String),
     /// It is not being loaded.
@@ -55,7 +58,7 @@ struct Tally {
     balance: u64,
     /// How many more of them the source has.
     surplus: i64,
-    /// None for a NULL key, which no source row has.
+    /// None for a NULL key, which cannot be looked up.
     key: Option<Key>,
     label: String,
 }
@@ -129,13 +132,15 @@ fn compare(
         return Ok(Verdict::Equal);
     }
     let verdict = paired(session, |session, look, pending| {
-        let same = look.survey.mappings.iter().position(|now| now.table.name == *name && now.version() == mapping.version());
+        let same =
+            look.survey.mappings.iter().position(|now| now.table.name == *name && now.version() == mapping.version());
         if pending.whole.contains(name) || same.is_none_or(|table| look.needs[table] != Need::Follow) {
             return Ok(Verdict::Waiting("it has changes that the next batch copies whole".into()));
         }
         let skipped = pending.keys.get(name).unwrap_or(&none);
         let exact = |sink: &(dyn Fn(Side, &RecordBatch) + Sync)| digest::scan(&*source, &*warehouse, mapping, sink);
-        let (mut guilty, complete) = match mapping.is_keyed() && complete {
+        let are_named = mapping.is_keyed() && suspects.values().all(|suspect| suspect.key.is_some());
+        let (mut guilty, complete) = match are_named && complete {
             true => (judge(session, mapping, &suspects)?, true),
             false => find(mapping, skipped, &exact, &|_, _| ())?,
         };
@@ -199,7 +204,13 @@ fn judge(session: &Session, mapping: &Mapping, suspects: &Tallies) -> Result<Tal
     Ok(unsettled(tallies))
 }
 
-fn tally(mapping: &Mapping, side: Side, rows: &RecordBatch, wanted: impl Fn(usize, u64) -> bool, tallies: &Mutex<Tallies>) {
+fn tally(
+    mapping: &Mapping,
+    side: Side,
+    rows: &RecordBatch,
+    wanted: impl Fn(usize, u64) -> bool,
+    tallies: &Mutex<Tallies>,
+) {
     let all: Vec<_> = (0..mapping.columns.len()).collect();
     let naming = if mapping.is_keyed() { &mapping.table.key } else { &all };
     let mut tallies = tallies.lock().unwrap_or_else(PoisonError::into_inner);
@@ -257,7 +268,9 @@ fn pending(session: &mut Session, look: &Look) -> Result<Pending> {
         let mut note = |table: usize, rows: Option<&RecordBatch>| {
             let mapping = &survey.mappings[table];
             match rows.filter(|_| mapping.is_keyed()) {
-                Some(rows) => pending.keys.entry(mapping.table.name.clone()).or_default().extend(key_hashes(mapping, rows)),
+                Some(rows) => {
+                    pending.keys.entry(mapping.table.name.clone()).or_default().extend(key_hashes(mapping, rows))
+                }
                 None => drop(pending.whole.insert(mapping.table.name.clone())),
             }
         };

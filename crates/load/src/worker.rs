@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use oncommit_core::*;
 
+use crate::Entry;
 use crate::batch::{self, Outcome};
 use crate::books::{self, Lock};
 use crate::life::{Life, Record};
 use crate::session::Session;
-use crate::Entry;
 
 /// How often an idle load asks its source for news.
 const IDLE: Duration = Duration::from_millis(100);
@@ -51,7 +51,8 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
         if head.paused {
             return Err(Error::refused("it is paused").help(format!("run `oncommit resume {}` first", entry.name)));
         }
-        let chosen = books.claims()?.into_iter().filter(|it| it.entry == entry.name && tables.contains(&it.record.source));
+        let chosen =
+            books.claims()?.into_iter().filter(|it| it.entry == entry.name && tables.contains(&it.record.source));
         let records: Vec<_> = chosen.map(|claim| Record { life: Life::NeedsRecopy, ..claim.record }).collect();
         transaction(&*warehouse, || {
             books.advance(head, head.source.as_deref(), head.position.as_deref())?;
@@ -86,13 +87,16 @@ impl<'a> Worker<'a> {
             Ok(outcome) => {
                 self.has_worked = true;
                 if outcome.copied_tables > 0 {
-                    let (tables, rows) = (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));
+                    let (tables, rows) =
+                        (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));
                     tracing::info!("{}: copied {tables}, {rows}, in {:.1?}", entry.name, start.elapsed());
                 }
                 Ok(outcome)
             }
             Err(error) => {
-                if !matches!(error.kind, Kind::Interrupted | Kind::Config) && session.head.note != Some(error.one_line()) {
+                if !matches!(error.kind, Kind::Interrupted | Kind::Config)
+                    && session.head.note != Some(error.one_line())
+                {
                     // For `status`. The warehouse may be what failed.
                     session.books().note(Some(&error.one_line())).ok();
                 }
@@ -141,7 +145,10 @@ impl<'a> Worker<'a> {
             let outcome = match self.batch() {
                 Ok(outcome) => outcome,
                 // A server that never answered is more likely a wrong URL than an outage.
-                Err(error) if (matches!(error.kind, Kind::Busy | Kind::Lost) || was_lost && error.is_passing()) && is_patient() => {
+                Err(error)
+                    if (matches!(error.kind, Kind::Busy | Kind::Lost) || was_lost && error.is_passing())
+                        && is_patient() =>
+                {
                     was_lost |= error.kind == Kind::Lost;
                     self.tell(vec![format!("will try again: {}", error.one_line())]);
                     stop::sleep(PAUSED)?;
@@ -175,7 +182,9 @@ impl<'a> Worker<'a> {
 
     fn keep_schedule(&mut self) -> Result<()> {
         // A mistake in the setup should show now, and not in the small hours.
-        Session::open(self.entry, Access::Read).map(drop).or_else(|error| if error.is_passing() { Ok(()) } else { Err(error) })?;
+        Session::open(self.entry, Access::Read)
+            .map(drop)
+            .or_else(|error| if error.is_passing() { Ok(()) } else { Err(error) })?;
         while let Some(schedule) = &self.entry.load.schedule {
             let next = schedule.next()?;
             tracing::info!("{}: next batch at {}", self.entry.name, next.strftime("%F %T %Z"));
@@ -232,7 +241,7 @@ impl<'a> Worker<'a> {
             session.watching = session.warehouse.lock(&books::watch(self.entry.name), Duration::ZERO)?;
         }
         stop::sleep(rest)?;
-        while !paused && !session.has_chores() && !session.feed.stirred()? {
+        while !paused && !session.has_chores() && session.warehouse.reusable() && !session.feed.stirred()? {
             if worked.take_if(|worked| worked.elapsed() >= REST_AFTER).is_some() {
                 session.warehouse.rest()?;
             }

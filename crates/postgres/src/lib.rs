@@ -1,0 +1,19 @@
+//! PostgreSQL as a source and as a warehouse.
+
+mod catalog;
+mod connection;
+mod decode;
+mod dialect;
+mod feed;
+mod numeric;
+mod pgoutput;
+mod rows;
+mod server;
+mod slot;
+mod source;
+mod tls;
+mod triggers;
+mod types;
+mod warehouse;
+
+pub use server::Server;

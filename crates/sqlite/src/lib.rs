@@ -1,0 +1,13 @@
+//! SQLite as a source.
+
+mod catalog;
+mod connection;
+mod decode;
+mod feed;
+mod index;
+mod rows;
+mod source;
+mod triggers;
+mod types;
+
+pub use source::open;

@@ -1,0 +1,100 @@
+//! Where a database server is, from a URL as providers hand them out.
+//!
+//! The standard URL grammar will not do: these may list several hosts or none, and passwords are
+//! often pasted in unescaped. No error repeats the URL, since it may hold a password.
+
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, Result, nearest};
+
+#[derive(Clone, Default)]
+pub struct Address {
+    pub user: Option<String>,
+    pub password: Option<String>,
+    pub hosts: Vec<(String, Option<u16>)>,
+    pub database: Option<String>,
+    options: Vec<(String, String)>,
+    /// Where relative paths start.
+    folder: PathBuf,
+}
+
+impl Address {
+    /// `url` is what follows `scheme://`, and may have the `known` options.
+    pub fn parse(url: &str, known: &[&str], folder: &Path) -> Result<Self> {
+        let is_name =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c));
+        let starts_options =
+            |&(at, _): &(usize, &str)| url[at + 1..].split_once('=').is_some_and(|(name, _)| is_name(name));
+        let (place, options) =
+            url.match_indices('?').find(starts_options).map_or((url, ""), |(at, _)| (&url[..at], &url[at + 1..]));
+        let (credentials, place) = place.rsplit_once('@').unwrap_or(("", place));
+        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
+
+        let option = |option: &str| match option.split_once('=') {
+            Some((name, value)) if known.contains(&name) => Ok((name.to_owned(), decode(value))),
+            Some((name, _)) if is_name(name) => Err(Error::config(format!("the URL has the unknown option {name}"))
+                .help(
+                    nearest(name, known).map_or_else(
+                        || format!("it may have {}", known.join(", ")),
+                        |it| format!("did you mean {it}?"),
+                    ),
+                )),
+            _ => Err(Error::config("an option in the URL is not written as name=value")),
+        };
+        let filled = |text: &str| (!text.is_empty()).then(|| decode(text));
+        Ok(Self {
+            user: filled(user),
+            password: filled(password),
+            hosts: hosts.split(',').filter(|host| !host.is_empty()).map(host).collect::<Result<_>>()?,
+            database: filled(database),
+            options: options.split('&').filter(|option| !option.is_empty()).map(option).collect::<Result<_>>()?,
+            folder: folder.to_owned(),
+        })
+    }
+
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.folder.join(path)
+    }
+
+    /// The URL again, with `stand_in` for its password.
+    pub fn hide_password(url: &str, stand_in: &str) -> String {
+        let options = url.find("?password=").or_else(|| url.find("&password=")).map(|at| at + "?password=".len());
+        let in_options = options.map(|start| start..url[start..].find('&').map_or(url.len(), |length| start + length));
+        let in_credentials = || {
+            let (start, end) = (url.find("://")? + 3, url.rfind('@')?);
+            Some(start + url.get(start..end)?.find(':')? + 1..end)
+        };
+        in_options
+            .or_else(in_credentials)
+            .map_or(url.into(), |at| [&url[..at.start], stand_in, &url[at.end..]].concat())
+    }
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+fn host(text: &str) -> Result<(String, Option<u16>)> {
+    let (name, port) = text.rsplit_once(':').filter(|_| !text.ends_with(']')).unwrap_or((text, ""));
+    let port = (!port.is_empty()).then(|| port.parse()).transpose().map_err(|_| {
+        Error::config("the port in the URL is not a number up to 65535").help("write user:password@host:port/database")
+    })?;
+    Ok((decode(name.trim_matches(['[', ']'])), port))
+}
+
+#[test]
+fn awkward_urls_parse() {
+    let parse = |url| Address::parse(url, &["host", "user"], Path::new(".")).unwrap();
+    let pasted = parse("app:p@s/s?w#rd@[::1]:6432,b/shop?user=a@b");
+    assert_eq!(pasted.password.as_deref(), Some("p@s/s?w#rd"));
+    assert_eq!(pasted.hosts, [("::1".into(), Some(6432)), ("b".into(), None)]);
+    assert_eq!(pasted.option("user"), Some("a@b"));
+    assert_eq!(parse("app@/my%20shop?host=/run").database.as_deref(), Some("my shop"));
+}

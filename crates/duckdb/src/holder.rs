@@ -1,0 +1,155 @@
+//! This process's hold on a DuckDB file.
+//!
+//! The file's lock belongs to the process, so a second instance here would not be kept out, and
+//! closing it would drop the lock of the first. Every session therefore shares one instance, and a
+//! file is opened again only once it is fully closed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
+use std::time::Duration;
+
+use duckdb::{Config, Connection};
+use oncommit_core::sql::literal;
+use oncommit_core::{Access, Error, Result, stop};
+
+use crate::File;
+use crate::error::translate;
+use crate::host::Host;
+
+/// Left to itself DuckDB names the catalog after the file, which can clash with a schema.
+pub const CATALOG: &str = "_oncommit_warehouse";
+
+static OPEN: Mutex<BTreeMap<PathBuf, Arc<Instance>>> = Mutex::new(BTreeMap::new());
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub struct Instance {
+    pub file: File,
+    access: Access,
+    root: Mutex<Connection>,
+    pub is_broken: AtomicBool,
+    /// Shared by every statement that is running.
+    pub activity: RwLock<()>,
+    locks: Mutex<HashSet<String>>,
+    unlocked: Condvar,
+    /// How many of this process's own sessions use it, and what serves the others.
+    holders: Mutex<(usize, Option<Host>)>,
+}
+
+impl Instance {
+    fn open(file: &File, access: Access) -> duckdb::Result<Self> {
+        let path = file.path.to_string_lossy();
+        let config = Config::default().enable_autoload_extension(false)?.max_memory(&file.memory_limit)?;
+        // A reader may share the file with other readers, so each spills to a folder of its own.
+        let spill = if access == Access::Write { String::new() } else { std::process::id().to_string() };
+        let root = Connection::open_in_memory_with_flags(config.with("temp_directory", format!("{path}.tmp{spill}"))?)?;
+        let attachment = match access {
+            Access::Write => format!("{} AS {CATALOG} (TYPE duckdb, STORAGE_VERSION 'v1.4.0')", literal(&path)),
+            Access::Read if file.path.exists() => format!("{} AS {CATALOG} (TYPE duckdb, READ_ONLY)", literal(&path)),
+            Access::Read => format!("':memory:' AS {CATALOG}"),
+        };
+        root.execute_batch(&format!(
+            "ATTACH {attachment}; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL allocator_background_threads = true;
+             SET GLOBAL enable_external_access = false"
+        ))?;
+        Ok(Self {
+            file: file.clone(),
+            access,
+            root: Mutex::new(root),
+            is_broken: AtomicBool::new(false),
+            activity: RwLock::default(),
+            locks: Mutex::default(),
+            unlocked: Condvar::new(),
+            holders: Mutex::default(),
+        })
+    }
+
+    pub fn connect(&self) -> Result<Connection> {
+        let connection = locked(&self.root).try_clone().map_err(translate)?;
+        connection.execute_batch(&format!("USE {CATALOG}")).map_err(translate)?;
+        Ok(connection)
+    }
+
+    pub fn lock(&self, name: &str, wait: Duration) -> bool {
+        let waited = self.unlocked.wait_timeout_while(locked(&self.locks), wait, |locks| locks.contains(name));
+        waited.unwrap_or_else(PoisonError::into_inner).0.insert(name.to_owned())
+    }
+
+    pub fn unlock(&self, name: &str) {
+        locked(&self.locks).remove(name);
+        self.unlocked.notify_all();
+    }
+}
+
+/// Keeps the file open. The last one to go waits for the guests and closes it.
+pub struct Hold(Option<Arc<Instance>>);
+
+impl Hold {
+    /// None while the file is not open here.
+    pub fn share(file: &File, access: Access) -> Result<Option<Self>> {
+        locked(&OPEN).get(&file.path).map(|instance| Self::on(instance, access)).transpose()
+    }
+
+    pub fn take(file: &File, access: Access) -> Result<Self> {
+        let mut open = locked(&OPEN);
+        if let Some(instance) = open.get(&file.path) {
+            return Self::on(instance, access);
+        }
+        let instance = Arc::new(Instance::open(file, access).map_err(translate)?);
+        let host = (access == Access::Write).then(|| Host::serve(&instance)).and_then(|host| {
+            host.inspect_err(|error| tracing::warn!("other commands must wait for this one: {error}")).ok()
+        });
+        *locked(&instance.holders) = (1, host);
+        open.insert(file.path.clone(), instance.clone());
+        Ok(Self(Some(instance)))
+    }
+
+    fn on(instance: &Arc<Instance>, access: Access) -> Result<Self> {
+        let mut holders = locked(&instance.holders);
+        if holders.0 == 0
+            || instance.is_broken.load(Relaxed)
+            || (access, instance.access) == (Access::Write, Access::Read)
+        {
+            return Err(Error::busy("the file is being closed"));
+        }
+        holders.0 += 1;
+        Ok(Self(Some(instance.clone())))
+    }
+}
+
+impl Deref for Hold {
+    type Target = Arc<Instance>;
+
+    fn deref(&self) -> &Arc<Instance> {
+        self.0.as_ref().expect("only dropping empties a hold")
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let Some(instance) = self.0.take() else { return };
+        let mut holders = locked(&instance.holders);
+        holders.0 -= 1;
+        if holders.0 > 0 {
+            return;
+        }
+        let host = holders.1.take();
+        drop(holders);
+        drop(host);
+        // What is left is ours, the registry's, and one for each guest or departing hold.
+        while Arc::strong_count(&instance) > 2 {
+            if stop::sleep(Duration::from_millis(2)).is_err() {
+                return;
+            }
+        }
+        let mut open = locked(&OPEN);
+        open.remove(&instance.file.path);
+        drop(instance);
+    }
+}

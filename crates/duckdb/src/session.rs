@@ -1,0 +1,112 @@
+//! The few things that can be asked of a DuckDB file, and how the process that holds it does them.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use duckdb::Connection;
+use oncommit_core::sql::literal;
+use oncommit_core::{Error, Place, Result, Rows};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{is_fatal, translate};
+use crate::holder::{CATALOG, Instance};
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Gives the number of rows changed.
+    Execute(String),
+    Stream(String),
+    Append(Place),
+    /// Gives 1 if it was taken.
+    Lock(String, Duration),
+    Unlock(String),
+}
+
+pub trait Session: Send {
+    /// `rows` go with an append, and `sink` takes a stream.
+    fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64>;
+}
+
+pub struct Local {
+    connection: Connection,
+    locks: RefCell<Vec<String>>,
+    instance: Arc<Instance>,
+}
+
+impl Local {
+    pub fn new(instance: &Arc<Instance>) -> Result<Self> {
+        Ok(Self { connection: instance.connect()?, locks: RefCell::default(), instance: instance.clone() })
+    }
+
+    fn fail(&self, error: duckdb::Error) -> Error {
+        self.instance.is_broken.fetch_or(is_fatal(&error.to_string()), Relaxed);
+        translate(error)
+    }
+
+    fn stream(&self, sql: &str, sink: &mut Rows) -> Result<u64> {
+        let mut statement = self.connection.prepare(sql).map_err(|error| self.fail(error))?;
+        for rows in statement.stream_arrow([]).map_err(|error| self.fail(error))? {
+            sink(rows.map_err(|error| self.fail(error))?)?;
+        }
+        Ok(0)
+    }
+
+    fn append(&self, place: &Place, rows: &RecordBatch) -> duckdb::Result<()> {
+        let (catalog, schema, table) = match place {
+            Place::Table(table) => (CATALOG, table.schema.as_deref(), &table.name),
+            Place::Scratch(name) => ("temp", None, name),
+        };
+        let mut appender = self.connection.appender_to_catalog_and_db(table, catalog, schema.unwrap_or("main"))?;
+        appender.append_record_batch(rows.clone())?;
+        // Dropping it would flush too, and swallow the error.
+        appender.flush()
+    }
+}
+
+impl Session for Local {
+    fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64> {
+        let _active = self.instance.activity.read();
+        match request {
+            Request::Execute(sql) => {
+                self.connection.execute(&sql, []).map(|rows| rows as u64).map_err(|it| self.fail(it))
+            }
+            Request::Stream(sql) => self.stream(&sql, sink),
+            Request::Append(place) => {
+                rows.map_or(Ok(()), |rows| self.append(&place, rows)).map(|()| 0).map_err(|error| self.fail(error))
+            }
+            Request::Lock(name, wait) => {
+                let taken = self.instance.lock(&name, wait);
+                self.locks.borrow_mut().extend(taken.then_some(name));
+                Ok(taken.into())
+            }
+            Request::Unlock(name) => {
+                self.locks
+                    .borrow_mut()
+                    .extract_if(.., |held| *held == name)
+                    .for_each(|name| self.instance.unlock(&name));
+                Ok(0)
+            }
+        }
+    }
+}
+
+impl Drop for Local {
+    fn drop(&mut self) {
+        // Whoever takes a lock next must not meet our transaction. There may be none.
+        self.connection.execute_batch("ROLLBACK").ok();
+        self.locks.get_mut().iter().for_each(|name| self.instance.unlock(name));
+    }
+}
+
+/// Lowering the limit is the only way to make DuckDB empty its cache.
+pub fn empty_cache(instance: &Instance) -> Result<()> {
+    let Ok(_alone) = instance.activity.try_write() else { return Ok(()) };
+    let connection = instance.connect()?;
+    let limit = |limit: &str| connection.execute_batch(&format!("SET GLOBAL memory_limit = {}", literal(limit)));
+    // It refuses while another session's transaction holds more, and that does no harm.
+    limit("8MB").ok();
+    limit(&instance.file.memory_limit).map_err(translate)
+}

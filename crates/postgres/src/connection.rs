@@ -1,0 +1,159 @@
+//! One connection, used without async, and what its errors mean.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::pin::pin;
+use std::time::Duration;
+
+use oncommit_core::{Connection, Error, Kind, Result, Row, stop};
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+use tokio_postgres::{Client, SimpleQueryMessage, Statement};
+
+use crate::Server;
+
+pub struct Postgres {
+    pub client: Client,
+    prepared: RefCell<HashMap<&'static str, Statement>>,
+    runtime: Runtime,
+    pub server: Server,
+    pub role: String,
+    pub database: String,
+    pub database_id: i64,
+    pub default_schema: String,
+}
+
+impl Postgres {
+    pub fn connect(server: &Server) -> Result<Self> {
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| Error::unavailable(error.to_string()))?;
+        let (tls, patience) =
+            (server.tls.connector()?, server.config.get_connect_timeout().copied().unwrap_or_default());
+        // The driver's own timeout covers neither the handshake nor the sign-in.
+        let patience = patience * server.config.get_hosts().len() as u32;
+        let connected = wait(&runtime, async { timeout(patience, server.config.connect(tls)).await })?;
+        let (client, connection) = connected
+            .map_err(|_| Error::unavailable("it does not answer").help("see that a PostgreSQL server listens there"))
+            .and_then(|connected| connected.map_err(refusal))
+            .map_err(|error| error.about(format!("cannot connect to {}", server.place)))?;
+        runtime.spawn(connection);
+        let (prepared, role, database, default_schema) = Default::default();
+        let mut postgres =
+            Self { client, prepared, runtime, server: server.clone(), role, database, database_id: 0, default_schema };
+        let session = postgres.select(include_str!("../sql/session.sql"))?.swap_remove(0);
+        if session.int(0) < 140_000 {
+            return Err(
+                Error::refused(format!("this is PostgreSQL {}", session.int(0) / 10_000)).help("use 14 or later")
+            );
+        }
+        [postgres.role, postgres.database, postgres.default_schema] =
+            [1, 2, 4].map(|column| session.text(column).into());
+        postgres.database_id = session.int(3);
+        Ok(postgres)
+    }
+
+    /// As `connect`, for a source, where the application must never queue behind our locks.
+    pub fn connect_politely(server: &Server) -> Result<Self> {
+        let postgres = Self::connect(server)?;
+        postgres.execute("SET lock_timeout = '250ms'")?;
+        Ok(postgres)
+    }
+
+    /// `work` must not itself wait on a connection.
+    pub fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        wait(&self.runtime, work)?
+    }
+
+    /// One text value, from a query that is asked so often that planning it once pays.
+    pub fn select_prepared(&self, sql: &'static str) -> Result<String> {
+        let prepared = self.prepared.borrow().get(sql).cloned();
+        let statement =
+            prepared.map_or_else(|| self.wait(async { self.client.prepare(sql).await.map_err(translate) }), Ok)?;
+        self.prepared.borrow_mut().insert(sql, statement.clone());
+        self.wait(async {
+            self.client.query_one(&statement, &[]).await.and_then(|row| row.try_get(0)).map_err(translate)
+        })
+    }
+
+    fn ask(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
+        self.wait(async { self.client.simple_query(sql).await.map_err(translate) })
+    }
+}
+
+/// Gives up if we are asked to stop, unless the work is quick.
+fn wait<T>(runtime: &Runtime, work: impl Future<Output = T>) -> Result<T> {
+    runtime.block_on(async {
+        let mut work = pin!(work);
+        loop {
+            match timeout(Duration::from_millis(250), &mut work).await {
+                Ok(done) => return Ok(done),
+                Err(_) => stop::check()?,
+            }
+        }
+    })
+}
+
+impl Connection for Postgres {
+    fn execute(&self, sql: &str) -> Result<u64> {
+        Ok(match self.ask(sql)?.pop() {
+            Some(SimpleQueryMessage::CommandComplete(rows)) => rows,
+            _ => 0,
+        })
+    }
+
+    fn select(&self, sql: &str) -> Result<Vec<Row>> {
+        let row = |message| match message {
+            SimpleQueryMessage::Row(row) => {
+                Some(Row((0..row.len()).map(|index| row.get(index).map(str::to_owned)).collect()))
+            }
+            _ => None,
+        };
+        Ok(self.ask(sql)?.into_iter().filter_map(row).collect())
+    }
+}
+
+pub fn translate(error: tokio_postgres::Error) -> Error {
+    let Some(refusal) = error.as_db_error() else {
+        let cause = error.source().map_or(String::new(), |cause| format!(": {cause}"));
+        return Error::new(Kind::Lost, format!("{error}{cause}"));
+    };
+    let (kind, help) = match refusal.code().code() {
+        "55P03" => return Error::busy("another session holds a lock on it"),
+        "40001" | "40P01" | "55006" | "57014" => (Kind::Busy, None),
+        "53100" => (Kind::Unavailable, Some("free some space on the server's disk")),
+        "28P01" => (Kind::Refused, Some("give the right password in the URL, PGPASSWORD or ~/.pgpass")),
+        "28000" => (Kind::Refused, Some("check the user, sslmode and the server's pg_hba.conf")),
+        "3D000" => (Kind::Refused, Some("mend the database's name in the URL")),
+        "42501" => (Kind::Refused, Some("`oncommit check` names the grant that is missing")),
+        code if code.starts_with("08") || code.starts_with("57P") => (Kind::Lost, None),
+        code if code.starts_with("53") => (Kind::Unavailable, None),
+        _ => (Kind::Refused, refusal.hint()),
+    };
+    Error { kind, message: refusal.message().into(), help: help.map(str::to_owned) }
+}
+
+/// For a statement on a table that was described a moment ago, and may have been migrated since.
+pub fn translate_stale(error: tokio_postgres::Error) -> Error {
+    let is_stale = error.code().is_some_and(|code| ["42P01", "42703", "42704", "3F000"].contains(&code.code()));
+    let error = translate(error);
+    if is_stale { Error::busy(error.message) } else { error }
+}
+
+fn refusal(error: tokio_postgres::Error) -> Error {
+    let cause = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+    match translate(error) {
+        _ if cause == "password missing" => {
+            Error::refused("it wants a password").help("give it in the URL, PGPASSWORD or ~/.pgpass")
+        }
+        _ if cause.contains("certificate") || cause.contains("support TLS") => {
+            Error::refused(cause).help("check sslmode and sslrootcert in the URL, and the host's name")
+        }
+        Error { kind: Kind::Lost, .. } => {
+            Error::unavailable(cause).help("see that the server is up, and the host and port in the URL")
+        }
+        error => error,
+    }
+}
