@@ -10,6 +10,7 @@ mod feed;
 mod key;
 pub mod lanes;
 mod object;
+pub mod parse;
 pub mod progress;
 pub mod render;
 mod source;
@@ -48,6 +49,11 @@ pub fn check_format(found: i64) -> Result<()> {
 /// A hash that is the same in every release, so it may be stored or put in a name.
 pub fn stable_hash(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes())
+}
+
+/// As in "1 row" and "2 rows".
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Microseconds since 1970, the unit of every time that we pass around.

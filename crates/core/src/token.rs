@@ -15,7 +15,7 @@ use crate::{Connection, Continuity, Error, FORMAT, Result, check_format};
 pub struct Position {
     /// Changes when the capture is installed anew.
     epoch: String,
-    token: String,
+    pub token: String,
     pub place: String,
 }
 
@@ -40,15 +40,12 @@ impl Tokens {
         Self { table, epoch: None, newest: None, committed: None }
     }
 
-    /// `options` ends the CREATE TABLE.
-    pub fn create(&self, options: &str) -> Vec<String> {
+    /// `options` ends the CREATE TABLE. Its row comes with the first seal.
+    pub fn create(&self, options: &str) -> String {
         let (table, token) = (&self.table, "varchar(16)");
-        vec![
-            format!(
-                "CREATE TABLE {table} (format int PRIMARY KEY, epoch {token}, token {token}, previous {token}){options}"
-            ),
-            format!("INSERT INTO {table} (format) VALUES ({FORMAT})"),
-        ]
+        format!(
+            "CREATE TABLE {table} (format int PRIMARY KEY, epoch {token}, token {token}, previous {token}){options}"
+        )
     }
 
     /// Gives the place to go on from, where the past is intact.
@@ -63,7 +60,8 @@ impl Tokens {
         if !installed {
             return Ok(gap);
         }
-        let row = source.select_one(&format!("SELECT format, epoch, token, previous FROM {}", self.table))?;
+        let select = format!("SELECT format, epoch, token, previous FROM {}", self.table);
+        let Some(row) = source.select(&select)?.pop() else { return Ok(gap) };
         check_format(row.int(0))?;
         self.epoch = row.optional(1).map(str::to_owned);
         self.newest = row.optional(2).map(str::to_owned);
@@ -77,17 +75,23 @@ impl Tokens {
         Ok((Continuity::Intact, Some(position.place)))
     }
 
+    /// The warehouse's token, where the past is intact.
+    pub fn committed(&self) -> Option<&str> {
+        self.committed.as_deref()
+    }
+
     pub fn seal(&mut self, source: &dyn Connection, place: String) -> Result<String> {
         let fresh = || format!("{:016x}", fastrand::u64(..));
         let position = Position { epoch: self.epoch.clone().unwrap_or_else(fresh), token: fresh(), place };
-        let changed = source.execute(&format!(
-            "UPDATE {} SET epoch = {}, token = {}, previous = {} WHERE coalesce(token, '') = {}",
-            self.table,
-            literal(&position.epoch),
-            literal(&position.token),
+        let (table, epoch, token) = (&self.table, literal(&position.epoch), literal(&position.token));
+        let mut changed = source.execute(&format!(
+            "UPDATE {table} SET epoch = {epoch}, token = {token}, previous = {} WHERE coalesce(token, '') = {}",
             optional(self.committed.as_deref()),
             literal(self.newest.as_deref().unwrap_or_default()),
         ))?;
+        if changed == 0 && source.select(&format!("SELECT 1 FROM {table}"))?.is_empty() {
+            changed = source.execute(&format!("INSERT INTO {table} VALUES ({FORMAT}, {epoch}, {token}, NULL)"))?;
+        }
         if changed != 1 {
             return Err(Error::busy("another process loaded these changes first"));
         }

@@ -179,6 +179,11 @@ pub trait Dialect {
         format!("CREATE TEMPORARY TABLE {} ({})", ident(scratch), self.definitions(columns))
     }
 
+    /// Creates a scratch table from a query. It will be searched by the column `joined_on`, if any.
+    fn fill_scratch(&self, scratch: &str, _joined_on: Option<&str>, select: &str) -> String {
+        format!("CREATE TEMPORARY TABLE {} AS {select}", ident(scratch))
+    }
+
     fn drop_scratch(&self, scratch: &str) -> String {
         format!("DROP TABLE IF EXISTS {}", ident(scratch))
     }

@@ -30,7 +30,7 @@ pub fn adopt(entry: Entry, adoption: Adoption) -> Result<bool> {
     let mut records = Vec::new();
     if !is_proved {
         // What the capture holds belongs to another past.
-        uninstall(&*session.source, entry.name)?;
+        uninstall::remove(&*session.source, entry.name)?;
         let own =
             books.claims()?.into_iter().filter(|claim| claim.entry == entry.name && claim.record.life != Life::Gone);
         // The source's ids may mean other things now.

@@ -78,7 +78,7 @@ impl Landing<'_> {
         );
         let changes = [
             self.delete(&format!("{NET} n"), &self.on_key(|index, _| format!("n.c{index}"))),
-            self.dialect.delete_where(table, &format!("{LIVE} AND NOT EXISTS (SELECT 1 FROM {copy} g WHERE {on})")),
+            self.dialect.delete_where(table, &format!("{LIVE} AND NOT {}", self.found_in(copy))),
             self.insert("n.since, n.last_at", self.carried, &format!("{NET} n"), |index| format!("n.c{index}")),
         ];
         [vec![self.delete(&doubled, &on)], self.with_net(&net, changes)].concat()
@@ -98,14 +98,14 @@ impl Landing<'_> {
         self.with_net(&net, [self.delete(&format!("{NET} n"), &format!("n.digest = {ours}")), insert])
     }
 
-    /// True for a row of the table that `copy` lacks.
-    pub fn missing_from(&self, copy: &str) -> String {
+    /// True for a row of the table that `copy` has.
+    pub fn found_in(&self, copy: &str) -> String {
         let same = if self.mapping.is_keyed() {
             self.on_key(|_, column| format!("g.{}", ident(&column.name)))
         } else {
             format!("{} = {}", self.digest("t"), self.digest("g"))
         };
-        format!("{LIVE} AND NOT EXISTS (SELECT 1 FROM {copy} g WHERE {same})")
+        format!("EXISTS (SELECT 1 FROM {copy} g WHERE {same})")
     }
 
     fn last_states(&self, scratch: &str) -> String {
@@ -116,7 +116,8 @@ impl Landing<'_> {
     }
 
     fn with_net<const N: usize>(&self, select: &str, statements: [String; N]) -> Vec<String> {
-        let (create, drop) = (format!("CREATE TEMPORARY TABLE {NET} AS {select}"), self.dialect.drop_scratch(NET));
+        let joined_on = (!self.mapping.is_keyed()).then_some("digest");
+        let (create, drop) = (self.dialect.fill_scratch(NET, joined_on, select), self.dialect.drop_scratch(NET));
         [&[drop.clone(), create], &self.dialect.analyze(NET)[..], &statements, &[drop]].concat()
     }
 

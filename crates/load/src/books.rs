@@ -46,6 +46,10 @@ impl<'a> Lock<'a> {
         Ok(warehouse.lock(name, wait)?.then(|| Self { warehouse, name: name.into() }))
     }
 
+    pub fn is_held(warehouse: &'a dyn Warehouse, name: &str) -> Result<bool> {
+        Ok(Self::attempt(warehouse, name, Duration::ZERO)?.is_none())
+    }
+
     pub fn take(warehouse: &'a dyn Warehouse, name: &str) -> Result<Self> {
         for second in 0.. {
             if let Some(lock) = Self::attempt(warehouse, name, Duration::from_secs(1))? {
@@ -75,6 +79,11 @@ pub fn turn(entry: &str) -> String {
 /// Held by a `run` for as long as it follows the load.
 pub fn watch(entry: &str) -> String {
     format!("watch of {entry}")
+}
+
+/// Held by `uninstall`, to make a `run` stop following the load.
+pub fn dismissal(entry: &str) -> String {
+    format!("dismissal of {entry}")
 }
 
 /// Held while creating what loads share.

@@ -6,6 +6,7 @@ use croner::Cron;
 use indexmap::IndexMap;
 use oncommit_core::{Access, Capture, ColumnType, Error, Result, Source, Warehouse};
 use serde::Deserialize;
+use toml_writer::ToTomlKey;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -75,10 +76,12 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    /// The heading under which a table's options are written.
     pub(crate) fn heading(&self, table: &impl ToString) -> String {
-        let table = table.to_string();
-        let bare = table.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
-        format!("[loads.{}.table.{}]", self.name, if bare { table } else { format!("{table:?}") })
+        heading(self.name, table)
     }
+}
+
+/// The heading under which a table's options are written.
+pub fn heading(load: &str, table: &impl ToString) -> String {
+    format!("[loads.{load}.table.{}]", table.to_string().to_toml_key())
 }

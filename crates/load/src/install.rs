@@ -1,6 +1,6 @@
 //! Compares the objects that an entry wants with those installed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use oncommit_core::{Installed, Object, entry_of};
 
@@ -45,6 +45,11 @@ pub fn steps(entry: &str, wanted: &[Object], installed: &[Installed]) -> Vec<Ste
         Some(Step { object: object.name.clone(), purpose, statements: [drop, &object.create].concat() })
     });
     removals(true).chain(removals(false)).chain(creations).collect()
+}
+
+/// The names of the entries that these objects belong to.
+pub fn entries(installed: &[Installed]) -> BTreeSet<String> {
+    installed.iter().filter_map(|object| entry_of(&object.name)).map(str::to_owned).collect()
 }
 
 /// By tag, what is installed of the wanted objects.

@@ -8,7 +8,7 @@ use crate::life::{Record, Stored};
 use crate::{Entry, TableOptions};
 
 /// The columns that we add to every table.
-pub const OURS: [&str; 3] = ["_inserted_at", "_updated_at", "_purged_at"];
+pub const OUR_COLUMNS: [&str; 3] = ["_inserted_at", "_updated_at", "_purged_at"];
 
 /// The type that a table's column turned out to need.
 pub type Widened = HashMap<(TableName, String), ColumnType>;
@@ -100,7 +100,7 @@ impl Mapping {
     }
 
     pub fn landing_columns(&self) -> Vec<Column> {
-        self.columns.iter().cloned().chain(OURS.map(|name| Column::new(name, ColumnType::TimestampTz))).collect()
+        self.columns.iter().cloned().chain(OUR_COLUMNS.map(|name| Column::new(name, ColumnType::TimestampTz))).collect()
     }
 
     pub fn stored(&self) -> Vec<Stored> {
@@ -141,7 +141,7 @@ fn clash(table: &Table, columns: &[Column], heading: &str, dialect: &dyn Dialect
     if columns.is_empty() {
         return Some(Error::refused("it has no column to load").help("add it to `skip`"));
     }
-    let mut taken: HashMap<_, _> = OURS.map(|name| (dialect.fold_column(name), name)).into();
+    let mut taken: HashMap<_, _> = OUR_COLUMNS.map(|name| (dialect.fold_column(name), name)).into();
     table.columns.iter().zip(columns).find_map(|(source, column)| {
         let other = taken.insert(dialect.fold_column(&column.name), &column.name)?;
         let error = Error::refused(format!("the warehouse takes the columns {other} and {} for one", column.name));

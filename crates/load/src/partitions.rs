@@ -4,7 +4,7 @@ use arrow::compute::filter_record_batch;
 use oncommit_core::sql::{ident, join, list};
 use oncommit_core::*;
 
-use crate::apply::Landing;
+use crate::apply::{LIVE, Landing};
 use crate::life::Record;
 
 const LEFT: &str = "_oncommit_left";
@@ -21,8 +21,11 @@ pub fn follow(
     let is_attached = |id: i64| table.partitions.iter().any(|partition| partition.id == id);
     let (back, mut detached): (Vec<_>, Vec<_>) = record.detached.iter().partition(|(id, _)| is_attached(*id));
     for (_, at) in back {
-        let at = dialect.moment(at);
-        warehouse.execute(&format!("UPDATE {} SET _purged_at = NULL WHERE _purged_at = {at}", landing.table))?;
+        let (at, is_back) = (dialect.moment(at), landing.found_in(copy));
+        warehouse.execute(&format!(
+            "UPDATE {} t SET _purged_at = NULL WHERE _purged_at = {at} AND {is_back}",
+            landing.table
+        ))?;
     }
     if record.id != table.id {
         return Ok(detached);
@@ -30,7 +33,7 @@ pub fn follow(
     let mut at = now();
     for partition in record.partitions.iter().filter(|partition| !is_attached(partition.id)) {
         at += 1;
-        mark(source, warehouse, landing, &landing.missing_from(copy), partition, at)?;
+        mark(source, warehouse, landing, &format!("{LIVE} AND NOT {}", landing.found_in(copy)), partition, at)?;
         detached.push((partition.id, at));
     }
     Ok(detached)

@@ -4,7 +4,7 @@
 use oncommit_core::{ColumnType, Dialect, Reshape, Reshaped};
 
 use crate::life::Stored;
-use crate::mapping::{Mapping, OURS};
+use crate::mapping::{Mapping, OUR_COLUMNS};
 
 pub struct Shape {
     pub reshape: Reshape,
@@ -18,14 +18,16 @@ pub struct Shape {
 pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Shape {
     let recorded = mapping.record.iter().flat_map(|record| &record.columns);
     let mut old: Vec<_> = recorded.filter(|column| landed.contains(&column.name)).collect();
-    let is_stranger = |name: &&String| !OURS.contains(&name.as_str()) && !old.iter().any(|it| it.name == **name);
+    let is_stranger = |name: &&String| !OUR_COLUMNS.contains(&name.as_str()) && !old.iter().any(|it| it.name == **name);
     let mut strangers: Vec<_> = landed.iter().filter(is_stranger).collect();
     let ids_hold = mapping.record.as_ref().is_some_and(|record| record.id.is_some() && record.id == mapping.table.id);
 
     let mut stored = mapping.stored();
     let mut reshape = Reshape::default();
     for column in &stored {
-        let is_same = |was: &&Stored| if ids_hold { was.id == column.id } else { was.source == column.source };
+        let is_same = |was: &&Stored| {
+            if ids_hold && column.id.is_some() { was.id == column.id } else { was.source == column.source }
+        };
         let is_namesake = |name: &&String| dialect.fold_column(name) == dialect.fold_column(&column.name);
         let (from, was) = if let Some(index) = old.iter().position(is_same) {
             let was = old.remove(index);
@@ -57,7 +59,7 @@ pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Sha
         carried.push(name);
     }
 
-    for name in OURS.map(String::from) {
+    for name in OUR_COLUMNS.map(String::from) {
         let from = landed.contains(&name).then(|| name.clone());
         let ty = from.is_none().then_some(ColumnType::TimestampTz);
         reshape.columns.push(Reshaped { name, from, ty, casts: true });

@@ -1,7 +1,7 @@
 //! How a load is doing.
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::time::Duration;
 
 use oncommit_core::sql::join;
 use oncommit_core::*;
@@ -38,6 +38,9 @@ pub struct Status {
     pub backlog: Option<Backlog>,
     pub loaded_at: Option<i64>,
     pub reason: Option<String>,
+    pub is_misconfigured: bool,
+    /// Every entry that has something installed in its source.
+    pub installed: BTreeSet<String>,
 }
 
 pub fn status(entry: Entry) -> Status {
@@ -48,7 +51,7 @@ pub fn status(entry: Entry) -> Status {
 fn describe(session: &mut Session, look: Look) -> Result<Status> {
     let backlog = session.feed.backlog()?;
     let (head, name) = (&session.head, session.entry.name);
-    let is_held = |lock: String| Ok::<_, Error>(Lock::attempt(&*session.warehouse, &lock, Duration::ZERO)?.is_none());
+    let is_held = |lock: String| Lock::is_held(&*session.warehouse, &lock);
     let mut troubles: Vec<_> = look.survey.mistakes.iter().chain(&look.stops()).map(Error::one_line).collect();
     troubles.extend(head.note.clone());
     let mut copies = Vec::new();
@@ -69,5 +72,13 @@ fn describe(session: &mut Session, look: Look) -> Result<Status> {
     };
     let more = (reasons.len() > 3).then(|| format!("and {} more", reasons.len() - 3));
     let reason = Some(join(reasons.into_iter().take(3).chain(more), "; ", |reason| reason)).filter(|it| !it.is_empty());
-    Ok(Status { state, tables: Some(look.needs.len()), backlog: Some(backlog), loaded_at: head.loaded_at, reason })
+    Ok(Status {
+        state,
+        tables: Some(look.needs.len()),
+        backlog: Some(backlog),
+        loaded_at: head.loaded_at,
+        reason,
+        is_misconfigured: !look.survey.mistakes.is_empty(),
+        installed: look.survey.entries.clone(),
+    })
 }

@@ -1,6 +1,6 @@
 //! Holds the config against both catalogs: which tables are loaded, and what each one lacks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use oncommit_core::*;
 use wildmatch::WildMatch;
@@ -26,6 +26,8 @@ pub struct Survey {
     pub landed: HashMap<TableName, Vec<String>>,
     /// What is wrong in the config.
     pub mistakes: Vec<Error>,
+    /// Every entry that has something installed in the source.
+    pub entries: BTreeSet<String>,
 }
 
 /// What a survey is made from, besides the source's catalog.
@@ -82,6 +84,7 @@ impl Surveyor<'_> {
             mapping.incarnation = format!("{:016x}", stable_hash(&incarnation));
         }
         survey.landed = self.landed;
+        survey.entries = install::entries(&installed);
         Ok(survey)
     }
 

@@ -5,18 +5,64 @@ use std::time::{Duration, Instant};
 
 use oncommit_core::*;
 
-use crate::install;
+use crate::books::{self, Lock};
+use crate::session::Session;
+use crate::{Entry, install};
 
 /// How long the application may keep a table locked before we give up.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The names of the entries that have anything installed.
 pub fn installed_entries(source: &dyn Source) -> Result<BTreeSet<String>> {
-    Ok(source.installed()?.iter().filter_map(|object| entry_of(&object.name)).map(str::to_owned).collect())
+    Ok(install::entries(&source.installed()?))
 }
 
-/// Gives the number of objects removed.
-pub fn uninstall(source: &dyn Source, entry: &str) -> Result<usize> {
+/// Gives the number of objects removed. A `run` that follows the load lets go of it first, or it
+/// would install everything again.
+pub fn uninstall(entry: Entry, force: bool) -> Result<usize> {
+    let source = entry.databases.source(&entry.load.from)?;
+    let has_objects = installed_entries(&*source)?.contains(entry.name);
+    let warehouse = match entry.databases.warehouse(&entry.load.to, Access::Read) {
+        Ok(warehouse) if has_objects => warehouse,
+        Err(error) if has_objects && !force => return Err(unknowable(error)),
+        _ => return remove(&*source, entry.name),
+    };
+    let mut session = Session::on(entry, source, warehouse)?;
+    let warehouse = session.warehouse.clone();
+    if !force {
+        let waiting = session.observe(|session, _| session.feed.backlog()).map_err(unknowable)?;
+        refuse_backlog(waiting, "`oncommit run --once` loads them, and --force goes ahead without")?;
+    }
+    let take = |name: fn(&str) -> String| Lock::take(&*warehouse, &name(entry.name));
+    let _locks = [take(books::dismissal)?, take(books::watch)?, take(books::turn)?];
+    remove(&*session.source, entry.name)
+}
+
+/// As `uninstall`, for an entry that the config does not have, and that another config may.
+pub fn uninstall_unknown(source: &dyn Source, entry: &str, force: bool) -> Result<usize> {
+    if !force {
+        let is_logged = source.installed()?.iter().any(|object| object.name == object_name(entry, "slot"));
+        let mut feed = source.feed(entry, if is_logged { Capture::Log } else { Capture::Triggers })?;
+        let waiting = feed.resume(None).and_then(|_| feed.backlog())?;
+        refuse_backlog(waiting, "add --force if no other config loads them")?;
+    }
+    remove(source, entry)
+}
+
+fn unknowable(error: Error) -> Error {
+    error.about("cannot tell whether all changes are loaded").help("add --force to go ahead without knowing")
+}
+
+fn refuse_backlog(backlog: Backlog, help: &str) -> Result<()> {
+    let changes = match backlog {
+        Backlog { changes: Some(changes @ 1..), .. } => count(changes, "change"),
+        Backlog { changes: None, lag_seconds: Some(_), .. } => "changes".into(),
+        _ => return Ok(()),
+    };
+    Err(Error::refused(format!("its capture holds {changes} that the warehouse may lack")).help(help))
+}
+
+pub fn remove(source: &dyn Source, entry: &str) -> Result<usize> {
     let steps = install::steps(entry, &[], &source.installed()?);
     for step in &steps {
         alter(source, &step.statements).map_err(|error| error.about(format!("cannot remove {}", step.object)))?;

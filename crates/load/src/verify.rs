@@ -72,7 +72,8 @@ struct Pending {
     whole: HashSet<TableName>,
 }
 
-pub fn verify(entry: Entry) -> Result<Vec<Verified>> {
+/// Compares the `chosen` tables, or all of them.
+pub fn verify(entry: Entry, chosen: Option<&[TableName]>) -> Result<Vec<Verified>> {
     let mut session = Session::open(entry, Access::Read)?;
     let (look, pending) = paired(&mut session, |_, look, pending| Ok((look, pending)))?;
     if let Some(mistake) = look.survey.mistakes.first() {
@@ -81,7 +82,8 @@ pub fn verify(entry: Entry) -> Result<Vec<Verified>> {
     let expected = 2 * look.survey.tables.iter().map(|table| table.rows).sum::<u64>();
     let progress = Progress::new(format!("{}: comparing", entry.name), expected);
     let mut verified = Vec::new();
-    for (mapping, need) in look.survey.mappings.iter().zip(&look.needs) {
+    let is_chosen = |mapping: &Mapping| chosen.is_none_or(|chosen| chosen.contains(&mapping.table.name));
+    for (mapping, need) in look.survey.mappings.iter().zip(&look.needs).filter(|(it, _)| is_chosen(it)) {
         let rows = AtomicU64::new(0);
         let count = |side, batch: &RecordBatch| {
             progress.add(batch.num_rows());
@@ -102,8 +104,7 @@ pub fn verify(entry: Entry) -> Result<Vec<Verified>> {
 
 /// Whether a `run` will soon do what is due.
 fn is_watched(session: &Session) -> Result<bool> {
-    let watch = Lock::attempt(&*session.warehouse, &books::watch(session.entry.name), Duration::ZERO)?;
-    Ok(watch.is_none() && !session.head.paused)
+    Ok(Lock::is_held(&*session.warehouse, &books::watch(session.entry.name))? && !session.head.paused)
 }
 
 /// The verdict on a table that is not following its source.

@@ -224,10 +224,13 @@ impl<'a> Worker<'a> {
                 Outcome { published: true, copied_tables: 0, .. } => start.elapsed().min(Duration::from_secs(60)),
                 _ => IDLE,
             };
-            if let Err(error) = self.await_news(rest, outcome.paused, &mut worked) {
-                stop::check()?;
-                self.tell(vec![format!("will try again: {}", error.one_line())]);
-                self.session = None;
+            match self.await_news(rest, outcome.paused, &mut worked) {
+                Ok(()) => {}
+                Err(error) if error.kind == Kind::Interrupted => return Err(error),
+                Err(error) => {
+                    self.tell(vec![format!("will try again: {}", error.one_line())]);
+                    self.session = None;
+                }
             }
         }
     }
@@ -241,16 +244,18 @@ impl<'a> Worker<'a> {
             session.watching = session.warehouse.lock(&books::watch(self.entry.name), Duration::ZERO)?;
         }
         stop::sleep(rest)?;
-        while !paused && !session.has_chores() && session.warehouse.reusable() && !session.feed.stirred()? {
+        loop {
+            if Lock::is_held(&*session.warehouse, &books::dismissal(self.entry.name))? {
+                tracing::info!("{}: no longer followed, since it is being uninstalled", self.entry.name);
+                return Err(Error::new(Kind::Interrupted, "it is being uninstalled"));
+            }
+            if paused || session.has_chores() || !session.warehouse.reusable() || session.feed.stirred()? {
+                return Ok(());
+            }
             if worked.take_if(|worked| worked.elapsed() >= REST_AFTER).is_some() {
                 session.warehouse.rest()?;
             }
             stop::sleep(IDLE)?;
         }
-        Ok(())
     }
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,1 +1,69 @@
-fn main() {}
+//! The command line. This crate is the only one that names every engine.
+
+mod commands;
+mod config;
+mod database;
+mod demo;
+mod log;
+mod output;
+mod secrets;
+mod variables;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use oncommit_core::{Error, Kind, Result, progress, stop};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use crate::commands::{Command, Health};
+
+const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Acts on what a database commits.
+#[derive(Parser)]
+#[command(version, after_help = "Try `oncommit demo`, or start with `oncommit init URL`.")]
+struct Arguments {
+    /// The config file
+    #[arg(long, global = true, value_name = "FILE", default_value = "oncommit.toml")]
+    config: PathBuf,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    log::start();
+    let health = watch_signals().and_then(|()| arguments.command.run(&arguments.config));
+    ExitCode::from(health.unwrap_or_else(|error| report(&error)) as u8)
+}
+
+/// Prints an error, and says what it means for the exit code.
+fn report(error: &Error) -> Health {
+    progress::suspend(|| output::remark(format_args!("error: {error}")));
+    if error.kind == Kind::Config { Health::Misconfigured } else { Health::Failed }
+}
+
+/// The first signal asks for a clean stop. A second ends the process, which is just as safe.
+fn watch_signals() -> Result<()> {
+    // With SIGXFSZ caught, a limit on file size fails the write as a full disk does.
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).map_err(|error| Error::refused(error.to_string()))?;
+    std::thread::spawn(move || {
+        for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
+            if stop::requested() {
+                signal_hook::low_level::exit(128 + signal);
+            }
+            stop::request();
+            // A driver can be stuck on a silent connection.
+            std::thread::spawn(move || {
+                std::thread::sleep(STOP_PATIENCE);
+                signal_hook::low_level::exit(128 + signal)
+            });
+        }
+    });
+    Ok(())
+}

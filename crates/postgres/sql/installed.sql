@@ -1,5 +1,5 @@
 -- Name, whether the application's writes pass through it, how to drop it, fingerprint and incarnation.
-SELECT c.relname::text, false, format('DROP TABLE IF EXISTS oncommit.%I', c.relname), '', c.oid::text
+SELECT c.relname::text, false, format('DROP TABLE IF EXISTS oncommit.%I', c.relname), '', c.relfilenode::text
 FROM pg_class c
 WHERE c.relnamespace = to_regnamespace('oncommit') AND c.relkind = 'r' AND c.relname LIKE 'oncommit\_%'
 UNION ALL

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
-use oncommit_core::{Access, Address, Error, Result, Source, Warehouse};
+use oncommit_core::{Address, Error, Result, Source, Warehouse};
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, TargetSessionAttrs};
 
@@ -93,7 +93,7 @@ impl Server {
         crate::source::open(self)
     }
 
-    pub fn warehouse(&self, _access: Access) -> Result<Box<dyn Warehouse>> {
+    pub fn warehouse(&self) -> Result<Box<dyn Warehouse>> {
         crate::warehouse::open(self)
     }
 }

@@ -24,7 +24,7 @@ pub fn own_tables(postgres: &Postgres, entry: &str, tokens: &Tokens) -> Result<[
     let has_schema = postgres.select_one("SELECT to_regnamespace('oncommit') IS NOT NULL")?.flag(0);
     // The grants matter where an administrator applies the plan.
     let schema = ["CREATE SCHEMA IF NOT EXISTS oncommit".into(), format!("GRANT USAGE ON SCHEMA oncommit TO {role}")];
-    let grant = |name| format!("GRANT SELECT, UPDATE, DELETE ON {} TO {role}", own_table(entry, name));
+    let grant = |name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {} TO {role}", own_table(entry, name));
     let create_log = vec![
         format!(
             "CREATE TABLE {log} (\n  tag bigint,\n  at timestamptz DEFAULT statement_timestamp(),\n  \
@@ -33,7 +33,7 @@ pub fn own_tables(postgres: &Postgres, entry: &str, tokens: &Tokens) -> Result<[
         format!("ALTER TABLE {log} REPLICA IDENTITY FULL"),
         grant("log"),
     ];
-    let create_tokens = [if has_schema { &[] } else { &schema[..] }, &tokens.create(""), &[grant("token")]].concat();
+    let create_tokens = [if has_schema { &[] } else { &schema[..] }, &[tokens.create(""), grant("token")]].concat();
     let object =
         |name, create| Object { name: object_name(entry, name), tag: None, create, fingerprint: String::new() };
     Ok([object("token", create_tokens), object("log", create_log)])

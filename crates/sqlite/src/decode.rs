@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 
-use jiff::civil::{Date, DateTime, Time};
-use oncommit_core::render::MICROS_PER_DAY;
+use oncommit_core::parse::{day, moment};
 use oncommit_core::{BatchBuilder, Builder, Column, ColumnType, Error, Part, Result};
 use rusqlite::types::{Value, ValueRef};
 
@@ -135,31 +134,4 @@ fn scaled(value: ValueRef, scale: u8) -> Option<i128> {
         }
         _ => None,
     }
-}
-
-fn digits(text: &[u8]) -> Option<i32> {
-    text.iter().try_fold(0, |number, digit| digit.is_ascii_digit().then(|| number * 10 + i32::from(digit - b'0')))
-}
-
-/// Only SQLite's own spellings count, so that no day and month are ever guessed.
-fn day(text: &[u8]) -> Option<i64> {
-    let [_, _, _, _, b'-', _, _, b'-', _, _] = text else { return None };
-    let date = Date::new(digits(&text[..4])? as i16, digits(&text[5..7])? as i8, digits(&text[8..])? as i8).ok()?;
-    Some(DateTime::from(date).duration_since(DateTime::constant(1970, 1, 1, 0, 0, 0, 0)).as_hours() / 24)
-}
-
-fn moment(text: &[u8]) -> Option<i64> {
-    let (date, clock) = text.split_at_checked(10)?;
-    let (second, fraction) = match clock {
-        [] => return Some(day(date)? * MICROS_PER_DAY),
-        [b' ' | b'T', _, _, b':', _, _] => (0, &[][..]),
-        [b' ' | b'T', _, _, b':', _, _, b':', _, _] => (digits(&clock[7..])?, &[][..]),
-        [b' ' | b'T', _, _, b':', _, _, b':', _, _, b'.', fraction @ ..] if (1..=9).contains(&fraction.len()) => {
-            (digits(&clock[7..9])?, fraction)
-        }
-        _ => return None,
-    };
-    let nanos = Some(digits(fraction)? * 10_i32.pow(9 - fraction.len() as u32)).filter(|nanos| nanos % 1000 == 0)?;
-    let time = Time::new(digits(&clock[1..3])? as i8, digits(&clock[4..6])? as i8, second as i8, nanos).ok()?;
-    Some(day(date)? * MICROS_PER_DAY + time.duration_since(Time::midnight()).as_micros() as i64)
 }

@@ -1,0 +1,43 @@
+# Downloads, servers and build products stay outside the checkout. Root's home is closed to the
+# user that PostgreSQL has to run as.
+CACHE ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/oncommit
+export CARGO_TARGET_DIR ?= $(CACHE)/target
+export DUCKDB_LIB_DIR := $(CACHE)/duckdb-2.0.0
+export ONCOMMIT_CACHE := $(CACHE)
+
+DUCKDB := $(DUCKDB_LIB_DIR)/libduckdb.so
+# Without default features, DuckDB is linked and not compiled.
+FLAGS := --locked --no-default-features
+TEST := cargo test --workspace $(FLAGS)
+
+.PHONY: demo build test test-all lint bench
+
+demo: build
+	target/release/oncommit demo --once
+
+build: $(DUCKDB)
+	cargo build --release -p oncommit $(FLAGS)
+	mkdir -p target/release
+	cp -uf $(DUCKDB) target/release/
+	[ $(CARGO_TARGET_DIR) -ef target ] || cp -f $(CARGO_TARGET_DIR)/release/oncommit target/release/
+
+test: $(DUCKDB)
+	scripts/debian-packages postgresql mariadb-server sqlite3 openssl
+	$(TEST) -- $(if $(DATA),--include-ignored) $(ONLY)
+
+# The same tests again, on the newest servers.
+test-all: test
+	scripts/conda-packages $(CACHE)/postgresql-18 postgresql=18
+	scripts/conda-packages $(CACHE)/mysql-8.4 mysql-server=8.4 mysql-client=8.4
+	TEST_POSTGRES=$(CACHE)/postgresql-18/bin TEST_MYSQL=$(CACHE)/mysql-8.4/bin \
+	  $(TEST) --test main -- $(if $(DATA),--include-ignored) $(ONLY)
+
+lint: $(DUCKDB)
+	scripts/debian-packages shellcheck
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets $(FLAGS) -- -D warnings
+	shellcheck .ci/run scripts/*
+
+$(DUCKDB):
+	command -v npm >/dev/null || scripts/debian-packages npm
+	scripts/duckdb-lib $(DUCKDB_LIB_DIR)

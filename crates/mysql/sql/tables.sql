@@ -1,0 +1,4 @@
+SELECT table_name, engine, table_comment, create_options, table_type = 'SYSTEM VERSIONED', table_rows
+FROM information_schema.tables
+WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')
+ORDER BY CAST(table_name AS binary)

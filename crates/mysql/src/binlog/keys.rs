@@ -1,0 +1,176 @@
+//! Finds the keys in an event of rows. Other values are stepped over, and read from the table.
+//!
+//! Throughout, None means that the keys cannot be told, and the table is then copied whole.
+
+use std::io::Read;
+
+use mysql::Value;
+use mysql::binlog::events::TableMapEvent;
+use mysql::binlog::value::BinlogValue;
+use mysql::consts::ColumnType::{self as Logged, *};
+use mysql_common::io::ParseBuf;
+use oncommit_core::{Column, ColumnType, Key, Part, Table, render};
+
+use super::kinds::{RowsKind, Verb};
+use crate::types::Native;
+
+/// A table's columns, as one stretch of the binlog has them.
+pub struct Layout {
+    columns: Vec<(Logged, Vec<u8>)>,
+    /// For each of them, its place in the key.
+    parts: Vec<Option<usize>>,
+    key: Vec<Column>,
+}
+
+impl Layout {
+    /// `names` are today's columns. Rows from before a migration may give keys that never were, but
+    /// those are only looked up, and the migration's own event has the table copied.
+    pub fn new<'a>(map: &TableMapEvent, table: &Table, names: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let column = |index| Some((map.get_column_type(index).ok()??, map.get_column_metadata(index)?.to_vec()));
+        let columns: Vec<_> = (0..map.columns_count() as usize).map(column).collect::<Option<_>>()?;
+        let mut parts: Vec<_> = names.map(|name| table.key_columns().position(|column| column.name == name)).collect();
+        // The server's hidden columns come last.
+        (!table.key.is_empty() && parts.len() <= columns.len()).then(|| parts.resize(columns.len(), None))?;
+        Some(Self { columns, parts, key: table.key_columns().cloned().collect() })
+    }
+
+    /// Gives `take` each key, and whether it has left the table. `data` follows the table's id.
+    pub fn read(&self, kind: RowsKind, data: &[u8], mut take: impl FnMut(Key, bool)) -> Option<()> {
+        let mut data = ParseBuf(data.get(2..)?);
+        if kind.has_extra_header {
+            let length = data.checked_eat_u16_le()?;
+            data.checked_eat(usize::from(length).checked_sub(2)?)?;
+        }
+        data.checked_eat_lenenc_int().filter(|count| *count == self.columns.len() as u64)?;
+        let first = data.checked_eat(self.columns.len().div_ceil(8))?;
+        let second = if kind.verb == Verb::Update { data.checked_eat(first.len())? } else { &[] };
+        let inflated = if kind.is_compressed { inflate(data.0)? } else { Vec::new() };
+        let mut rows = ParseBuf(if kind.is_compressed { &inflated } else { data.0 });
+        while !rows.is_empty() {
+            let key: Key = self.image(first, &mut rows)?.into_iter().collect::<Option<_>>()?;
+            let mut has_left = kind.verb == Verb::Delete;
+            if kind.verb == Verb::Update {
+                if kind.is_partial && rows.checked_eat_lenenc_int()? & 1 == 1 {
+                    rows.checked_eat(self.columns.iter().filter(|(ty, _)| *ty == MYSQL_TYPE_JSON).count().div_ceil(8))?;
+                }
+                // A minimal image leaves out what did not change.
+                let new = self.image(second, &mut rows)?.into_iter().zip(&key);
+                let new: Key = new.map(|(new, old)| new.unwrap_or_else(|| old.clone())).collect();
+                has_left = new != key;
+                has_left.then(|| take(new, false));
+            }
+            take(key, has_left);
+        }
+        Some(())
+    }
+
+    /// The parts of the key that one row's image holds.
+    fn image(&self, present: &[u8], rows: &mut ParseBuf) -> Option<Vec<Option<Part>>> {
+        let has = |bits: &[u8], index: usize| bits[index / 8] >> (index % 8) & 1 == 1;
+        let present = || (0..self.columns.len()).filter(|&index| has(present, index));
+        let (nulls, mut key) = (rows.checked_eat(present().count().div_ceil(8))?, vec![None; self.key.len()]);
+        for (_, index) in present().enumerate().filter(|(place, _)| !has(nulls, *place)) {
+            let (ty, metadata) = &self.columns[index];
+            let length = length(*ty, metadata, rows)?;
+            let value = rows.checked_eat(length)?;
+            if let Some(place) = self.parts[index] {
+                key[place] = Some(part(&self.key[place], *ty, metadata, value)?);
+            }
+        }
+        Some(key)
+    }
+}
+
+/// MariaDB's compression: a byte that says how many bytes of length follow, then zlib.
+pub fn inflate(data: &[u8]) -> Option<Vec<u8>> {
+    let mut inflated = Vec::new();
+    flate2::read::ZlibDecoder::new(data.get(1 + usize::from(data.first()? & 7)..)?).read_to_end(&mut inflated).ok()?;
+    Some(inflated)
+}
+
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+}
+
+/// How many bytes a value has, once any length in front of it is taken.
+fn length(ty: Logged, metadata: &[u8], rows: &mut ParseBuf) -> Option<usize> {
+    let at = |index: usize| metadata.get(index).map(|byte| usize::from(*byte));
+    let mut counted = |width: usize| Some(little_endian(rows.checked_eat(width)?) as usize);
+    let packed = |digits: usize| digits / 9 * 4 + [0, 1, 1, 2, 2, 3, 3, 4, 4][digits % 9];
+    Some(match ty {
+        MYSQL_TYPE_TINY | MYSQL_TYPE_YEAR => 1,
+        MYSQL_TYPE_SHORT => 2,
+        MYSQL_TYPE_INT24 | MYSQL_TYPE_NEWDATE => 3,
+        MYSQL_TYPE_LONG | MYSQL_TYPE_FLOAT => 4,
+        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_DOUBLE => 8,
+        MYSQL_TYPE_TIME2 => 3 + at(0)?.div_ceil(2),
+        MYSQL_TYPE_TIMESTAMP2 => 4 + at(0)?.div_ceil(2),
+        MYSQL_TYPE_DATETIME2 => 5 + at(0)?.div_ceil(2),
+        MYSQL_TYPE_NEWDECIMAL => packed(at(0)?.checked_sub(at(1)?)?) + packed(at(1)?),
+        MYSQL_TYPE_BIT => at(1)? + at(0)?.div_ceil(8),
+        MYSQL_TYPE_ENUM | MYSQL_TYPE_SET => at(1)?,
+        MYSQL_TYPE_VARCHAR | MYSQL_TYPE_VAR_STRING => counted(if at(1)? == 0 { 1 } else { 2 })?,
+        MYSQL_TYPE_STRING => counted(if at(0)? & 0x30 == 0x30 { 1 } else { 2 })?,
+        MYSQL_TYPE_BLOB | MYSQL_TYPE_GEOMETRY | MYSQL_TYPE_JSON | MYSQL_TYPE_VECTOR => counted(at(0)?)?,
+        _ => return None,
+    })
+}
+
+fn part(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Part> {
+    let native = Native::of(column);
+    let decoded = || ParseBuf(value).parse::<BinlogValue>((ty, metadata, false, false)).ok()?.try_into().ok();
+    let whole = |number: i128| Some(i64::try_from(number).map_or_else(|_| Part::Text(number.to_string()), Part::Int));
+    let padded = |length: usize| [value, &vec![0; length.saturating_sub(value.len())]].concat();
+    match (ty, native.name()) {
+        (MYSQL_TYPE_TINY, "tinyint")
+        | (MYSQL_TYPE_SHORT, "smallint")
+        | (MYSQL_TYPE_INT24, "mediumint")
+        | (MYSQL_TYPE_LONG, "int")
+        | (MYSQL_TYPE_LONGLONG, "bigint") => {
+            let (number, unused) = (little_endian(value), 64 - 8 * value.len());
+            whole(if native.is_unsigned() { number.into() } else { ((number << unused) as i64 >> unused).into() })
+        }
+        (MYSQL_TYPE_BIT, "bit") => whole(value.iter().fold(0, |number, byte| number << 8 | i128::from(*byte))),
+        (MYSQL_TYPE_YEAR, "year") => whole(if value == [0] { 0 } else { 1900 + i128::from(little_endian(value)) }),
+        (MYSQL_TYPE_STRING, "binary") => Some(Part::Bytes(padded(native.modifiers().parse().ok()?))),
+        (MYSQL_TYPE_STRING, "uuid") if column.ty == ColumnType::Uuid => Some(Part::Text(hex::encode(padded(16)))),
+        (MYSQL_TYPE_VARCHAR | MYSQL_TYPE_BLOB, _) if column.natural == ColumnType::Bytes => {
+            Some(Part::Bytes(value.into()))
+        }
+        (MYSQL_TYPE_STRING | MYSQL_TYPE_VARCHAR | MYSQL_TYPE_BLOB, name)
+            if name.ends_with("char") || name.ends_with("text") =>
+        {
+            (native.foreign_charset().is_some() || str::from_utf8(value).is_ok()).then(|| Part::Bytes(value.into()))
+        }
+        // Below, a value must fit its natural type, since only the server knows how it spells one as text.
+        _ if column.ty != column.natural => None,
+        (MYSQL_TYPE_ENUM, "enum") => {
+            Some(Part::Text(native.labels()?.get((little_endian(value) as usize).checked_sub(1)?)?.clone()))
+        }
+        _ if column.ty == ColumnType::Text => None,
+        (MYSQL_TYPE_NEWDECIMAL, "decimal") => {
+            if let Value::Bytes(text) = decoded()? {
+                Some(Part::Bytes(text))
+            } else {
+                None
+            }
+        }
+        (MYSQL_TYPE_TIMESTAMP2, "timestamp") => {
+            let big_endian = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | i64::from(*byte));
+            let (seconds, fraction) = value.split_at_checked(4)?;
+            let micros = big_endian(seconds) * 1_000_000
+                + big_endian(fraction) * 100_i64.pow(3_u32.checked_sub(fraction.len() as u32)?);
+            (micros != 0).then(|| Part::Text(render::moment(micros, "")))
+        }
+        (MYSQL_TYPE_NEWDATE, "date") | (MYSQL_TYPE_DATETIME2, "datetime") => {
+            let Value::Date(year, month, day, hour, minute, second, micros) = decoded()? else { return None };
+            let time = if ty == MYSQL_TYPE_NEWDATE {
+                String::new()
+            } else {
+                format!(" {hour:02}:{minute:02}:{second:02}.{micros:06}")
+            };
+            Some(Part::Text(format!("{year:04}-{month:02}-{day:02}{time}")))
+        }
+        _ => None,
+    }
+}

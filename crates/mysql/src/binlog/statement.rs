@@ -1,0 +1,69 @@
+//! What a statement in the binlog may have done.
+
+#[derive(Debug, PartialEq)]
+pub enum Statement<'a> {
+    Harmless,
+    /// It may have changed the tables that it names.
+    Migration,
+    /// It may have changed any table, since it can write through views, triggers and routines.
+    Write,
+    XaStart,
+    /// These have the transaction's id.
+    XaEnd(&'a str),
+    XaCommit(&'a str),
+    XaRollback(&'a str),
+}
+
+impl<'a> Statement<'a> {
+    pub fn of(mut sql: &'a str) -> Self {
+        // A comment that starts with `!` or `M!` is executed.
+        while let Some(comment) = sql.trim_start().strip_prefix("/*") {
+            sql = match comment.strip_prefix('!').or(comment.strip_prefix("M!")) {
+                Some(code) => code.trim_start_matches(|c: char| c.is_ascii_digit()),
+                None => comment.split_once("*/").unwrap_or_default().1,
+            };
+        }
+        let mut words = sql.split_whitespace();
+        let [first, second] = [(); 2].map(|()| words.next().unwrap_or_default().to_ascii_uppercase());
+        let id = words.next().unwrap_or_default();
+        match (first.as_str(), second.as_str()) {
+            ("XA", "START" | "BEGIN") => Self::XaStart,
+            ("XA", "END") => Self::XaEnd(id),
+            ("XA", "COMMIT") => Self::XaCommit(id),
+            ("XA", "ROLLBACK") => Self::XaRollback(id),
+            (
+                "BEGIN" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" | "GRANT" | "REVOKE" | "FLUSH" | "ANALYZE" | "OPTIMIZE"
+                | "#",
+                _,
+            )
+            | ("SET", "PASSWORD" | "DEFAULT") => Self::Harmless,
+            ("CREATE" | "DROP", word) if word.starts_with("DEFINER") || word.starts_with("ALGORITHM") => Self::Harmless,
+            ("CREATE" | "DROP" | "ALTER", "INDEX" | "UNIQUE" | "VIEW" | "TRIGGER" | "TEMPORARY" | "USER" | "ROLE") => {
+                Self::Harmless
+            }
+            ("CREATE" | "DROP" | "ALTER" | "RENAME" | "TRUNCATE" | "REPAIR", _) => Self::Migration,
+            _ => Self::Write,
+        }
+    }
+}
+
+/// Whether `name` stands in `sql` as a word of its own. Both are in lower case.
+pub fn names(sql: &str, name: &str) -> bool {
+    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$');
+    // Such a name may be quoted or encoded in several ways.
+    !name.is_ascii()
+        || name.contains(['`', '"'])
+        || sql
+            .match_indices(name)
+            .any(|(at, _)| !sql[..at].ends_with(is_in_word) && !sql[at + name.len()..].starts_with(is_in_word))
+}
+
+#[test]
+fn what_is_not_known_to_be_harmless_is_a_write() {
+    assert_eq!(Statement::of("/* app */ truncate t"), Statement::Migration);
+    assert_eq!(Statement::of("/*!40000 ALTER TABLE t DISABLE KEYS */"), Statement::Migration);
+    assert_eq!(Statement::of("XA COMMIT X'78',X'',1"), Statement::XaCommit("X'78',X'',1"));
+    assert_eq!(Statement::of("SET STATEMENT max_statement_time=1 FOR DELETE FROM t"), Statement::Write);
+    assert_eq!(Statement::of("SELECT `shop`.`f`()"), Statement::Write);
+    assert!(names("truncate `orders`", "orders") && !names("truncate old_orders", "orders"));
+}

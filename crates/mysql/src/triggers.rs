@@ -1,0 +1,98 @@
+//! The log, and the triggers that write changed keys to it.
+//!
+//! A trigger must never fail the application's write. So where a migration has taken a column of
+//! the key it logs no key, which asks for a recopy, and where the log is gone it does nothing.
+
+use oncommit_core::sql::{ident, join, list};
+use oncommit_core::token::Tokens;
+use oncommit_core::*;
+
+use crate::source::Shared;
+use crate::types::{Native, exact};
+
+/// The comment tells a table from one that was made again in its place.
+fn options() -> String {
+    format!(" ENGINE = InnoDB COMMENT = '{:016x}'", fastrand::u64(..))
+}
+
+pub fn token_table(name: &str, tokens: &Tokens) -> Object {
+    Object { name: name.into(), tag: None, create: vec![tokens.create(&options())], fingerprint: String::new() }
+}
+
+pub fn log(name: &str) -> Object {
+    let columns = "id bigint PRIMARY KEY AUTO_INCREMENT, tag bigint, at datetime(6), removal boolean, parts blob";
+    let create = vec![format!("CREATE TABLE {} ({columns}){}", ident(name), options())];
+    Object { name: name.into(), tag: None, create, fingerprint: String::new() }
+}
+
+/// A trigger fails once its definer is gone, so it must be the account that is in use. The catalog
+/// can show only some characters of a body, so the body's last word stands for it.
+pub fn fingerprint(table: &str, body: &str, definer: &str) -> String {
+    format!("{table} {} {definer}", body.rsplit(' ').next().unwrap_or_default())
+}
+
+pub fn triggers(shared: &Shared, entry: &str, table: &Table) -> Vec<Object> {
+    let (log, tag) = (ident(&shared.own_name(entry, "log")), table.tag());
+    let insert = |removal: bool, key: &str| {
+        format!("INSERT INTO {log} (tag, at, removal, parts) VALUES ({tag}, utc_timestamp(6), {removal}, {key});")
+    };
+    let (old, new, whole) = (key(table, "OLD"), key(table, "NEW"), insert(true, "NULL"));
+    let updated = match table.key.is_empty() {
+        true => whole.clone(),
+        false => format!("{}\n    IF {old} <> {new} THEN {} END IF;", insert(false, &new), insert(true, &old)),
+    };
+    let trigger = |(letter, event, action)| {
+        let steps = format!(
+            "BEGIN\n  DECLARE EXIT HANDLER FOR 1146 BEGIN END;\n  BEGIN\n    DECLARE EXIT HANDLER FOR 1054 {whole}\n    {action}\n  END;\nEND"
+        );
+        let (name, label) =
+            (shared.own_name(entry, &format!("{tag:012x}{letter}")), format!("v{:x}", stable_hash(&steps) >> 32));
+        let (body, mysql) = (format!("{label}: {steps} {label}"), &shared.mysql);
+        let (definer, on) = (mysql.grantee(), &table.from);
+        let create = vec![format!(
+            "CREATE DEFINER = {definer} TRIGGER {} AFTER {event} ON {on} FOR EACH ROW {body}",
+            ident(&name)
+        )];
+        Object { name, tag: Some(tag), create, fingerprint: fingerprint(&table.name.name, &body, &mysql.account) }
+    };
+    [('i', "INSERT", insert(false, &new)), ('u', "UPDATE", updated), ('d', "DELETE", insert(true, &old))]
+        .map(trigger)
+        .into()
+}
+
+/// The key's parts in hex, with commas between. Text keeps its own character set.
+fn key(table: &Table, row: &str) -> String {
+    let part = |column: &Column| {
+        let (native, value) = (Native::of(column), format!("{row}.{}", ident(&column.name)));
+        let value = match native.name() {
+            // The writer's time zone must not matter.
+            "timestamp" => format!(
+                "IF(unix_timestamp({value}) = 0, concat({value}), concat(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({value}) SECOND))"
+            ),
+            _ => exact(native, &value),
+        };
+        match native.charset().is_some() || column.natural == ColumnType::Bytes {
+            true => format!("hex(CAST({value} AS binary))"),
+            false => format!("hex(CAST({value} AS char CHARACTER SET ascii))"),
+        }
+    };
+    match table.key.len() {
+        0 => "NULL".into(),
+        1 => list(table.key_columns(), part),
+        _ => format!("concat({})", join(table.key_columns(), ", ',', ", part)),
+    }
+}
+
+/// Reads back what `key` logged.
+pub fn parse_key(table: &Table, parts: &[u8]) -> Option<Key> {
+    let part = |(digits, column): (&[u8], &Column)| {
+        let bytes = hex::decode(digits).ok()?;
+        Some(if column.natural.is_integer() {
+            Part::Int(str::from_utf8(&bytes).ok()?.parse().ok()?)
+        } else {
+            Part::Bytes(bytes)
+        })
+    };
+    let key: Key = parts.split(|byte| *byte == b',').zip(table.key_columns()).map(part).collect::<Option<_>>()?;
+    (!key.is_empty() && key.len() == table.key.len()).then_some(key)
+}

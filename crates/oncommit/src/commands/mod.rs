@@ -1,0 +1,110 @@
+//! A file for each command.
+
+mod adopt;
+mod check;
+mod init;
+mod plan;
+mod query;
+mod run;
+mod status;
+mod uninstall;
+mod verify;
+
+use std::path::Path;
+
+use clap::Subcommand;
+use oncommit_core::Result;
+
+use crate::config::Config;
+use crate::demo;
+use crate::output::{Formatted, print};
+
+/// The exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Health {
+    Good = 0,
+    Failed = 1,
+    Misconfigured = 2,
+}
+
+impl Health {
+    fn worst(all: impl IntoIterator<Item = Self>) -> Self {
+        all.into_iter().max().unwrap_or(Self::Good)
+    }
+
+    fn failed_if(has_failed: bool) -> Self {
+        if has_failed { Self::Failed } else { Self::Good }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make a small shop, and load it under live traffic
+    #[command(after_help = "Example: oncommit demo --once")]
+    Demo(demo::Arguments),
+    /// Read a database, and write a config for it
+    #[command(after_help = "Example: oncommit init postgres://app@localhost/shop")]
+    Init(init::Arguments),
+    /// Report every problem with its fix, and change nothing
+    #[command(after_help = "Example: oncommit check --format json")]
+    Check(Formatted),
+    /// Print the SQL that `run` would execute on each database
+    #[command(after_help = "Example: oncommit plan --database shop > install.sql")]
+    Plan(plan::Arguments),
+    /// Install what is missing, and work until stopped
+    #[command(after_help = "Example: oncommit run --once")]
+    Run(run::Arguments),
+    /// Show each entry's state, lag and backlog
+    #[command(after_help = "Example: oncommit status --format json")]
+    Status(Formatted),
+    /// Hold an entry's work, while changes go on being captured
+    #[command(after_help = "Example: oncommit pause everything")]
+    Pause {
+        /// An entry of the config
+        name: String,
+    },
+    /// Let a paused entry go on
+    #[command(after_help = "Example: oncommit resume everything")]
+    Resume {
+        /// An entry of the config
+        name: String,
+    },
+    /// Run one read-only statement on a warehouse
+    #[command(after_help = "Example: oncommit query 'SELECT sum(total) FROM orders' --format csv")]
+    Query(query::Arguments),
+    /// Compare every value in source and warehouse
+    #[command(after_help = "Example: oncommit verify --repair")]
+    Verify(verify::Arguments),
+    /// Say what a database with an unexpected identity or past is
+    #[command(after_help = "Example: oncommit adopt shop --as restored")]
+    Adopt(adopt::Arguments),
+    /// Remove entries' triggers, tables and slots from their sources
+    #[command(after_help = "Example: oncommit uninstall everything")]
+    Uninstall(uninstall::Arguments),
+}
+
+impl Command {
+    pub fn run(self, path: &Path) -> Result<Health> {
+        let config = || Config::read(path);
+        match self {
+            Self::Demo(arguments) => demo::run(&arguments),
+            Self::Init(arguments) => init::run(path, &arguments),
+            Self::Check(Formatted { format }) => check::run(&config()?, format),
+            Self::Plan(arguments) => plan::run(&config()?, &arguments),
+            Self::Run(arguments) => run::run(&config()?, &arguments),
+            Self::Status(Formatted { format }) => status::run(&config()?, format),
+            Self::Pause { name } => set_paused(&config()?, &name, true),
+            Self::Resume { name } => set_paused(&config()?, &name, false),
+            Self::Query(arguments) => query::run(&config()?, &arguments),
+            Self::Verify(arguments) => verify::run(&config()?, &arguments),
+            Self::Adopt(arguments) => adopt::run(&config()?, &arguments),
+            Self::Uninstall(arguments) => uninstall::run(&config()?, &arguments),
+        }
+    }
+}
+
+fn set_paused(config: &Config, name: &str, paused: bool) -> Result<Health> {
+    oncommit_load::set_paused(config.entry(name)?, paused)?;
+    print(format_args!("{name} is {}", if paused { "paused; its changes are still captured" } else { "resumed" }))?;
+    Ok(Health::Good)
+}

@@ -1,0 +1,59 @@
+//! `oncommit status`.
+
+use indexmap::IndexSet;
+use indicatif::HumanBytes;
+use oncommit_core::Notation::{Number, Text};
+use oncommit_core::Result;
+use oncommit_load::{Databases, State, Status};
+
+use super::Health;
+use crate::config::Config;
+use crate::output::{self, Format};
+
+pub fn run(config: &Config, format: Format) -> Result<Health> {
+    let statuses: Vec<_> = config.entries(&[])?.into_iter().map(|it| (it, oncommit_load::status(it))).collect();
+    let mut rows: Vec<_> = statuses.iter().map(|(entry, status)| row(entry.name, status, format)).collect();
+    let mut strangers = IndexSet::new();
+    for (entry, status) in &statuses {
+        strangers.extend(status.installed.iter().map(|name| (&entry.load.from, name.clone())));
+    }
+    for (name, _) in config.databases.iter().filter(|(name, _)| !config.is_used(name)) {
+        let installed = config.source(name).and_then(|source| oncommit_load::installed_entries(&*source));
+        strangers.extend(installed.into_iter().flatten().map(|entry| (name, entry)));
+    }
+    for (database, name) in strangers.into_iter().filter(|(_, name)| !config.loads.contains_key(name)) {
+        let reason = format!("installed in {database}, but not in this config; `oncommit uninstall {name}` removes it");
+        rows.push([Some(name), Some("unknown".into()), None, None, None, None, None, Some(reason)]);
+    }
+    let [lag, held] = if format == Format::Table { ["lag", "held"] } else { ["lag_seconds", "held_bytes"] };
+    let columns = [
+        ("name", Text),
+        ("state", Text),
+        ("tables", Number),
+        ("backlog", Number),
+        (lag, Number),
+        (held, Number),
+        ("loaded_at", Text),
+        ("reason", Text),
+    ];
+    output::list(format, columns, rows)?;
+    let is_misconfigured = statuses.iter().any(|(_, status)| status.is_misconfigured);
+    let is_stuck = statuses.iter().any(|(_, status)| status.state == State::Stuck);
+    Ok(if is_misconfigured { Health::Misconfigured } else { Health::failed_if(is_stuck) })
+}
+
+fn row(name: &str, status: &Status, format: Format) -> [Option<String>; 8] {
+    let (backlog, is_for_people) = (status.backlog.unwrap_or_default(), format == Format::Table);
+    let lag = |seconds: f64| if is_for_people { format!("{seconds:.1} s") } else { format!("{seconds:.3}") };
+    let held = |bytes: u64| if is_for_people { HumanBytes(bytes).to_string() } else { bytes.to_string() };
+    [
+        Some(name.into()),
+        Some(status.state.to_string()),
+        status.tables.map(|count| count.to_string()),
+        backlog.changes.map(|count| count.to_string()),
+        backlog.lag_seconds.map(lag),
+        status.backlog.map(|backlog| held(backlog.bytes)),
+        status.loaded_at.and_then(|at| jiff::Timestamp::from_microsecond(at).ok()).map(|at| format!("{at:.0}")),
+        status.reason.clone(),
+    ]
+}

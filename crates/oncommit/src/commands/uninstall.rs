@@ -1,0 +1,47 @@
+//! `oncommit uninstall`.
+
+use oncommit_core::{Result, count};
+use oncommit_load::{Databases, installed_entries};
+
+use super::Health;
+use crate::config::Config;
+use crate::database::Database;
+use crate::output::print;
+use crate::report;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Entries of the config, or those that `status` shows as unknown [default: all of the config's]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Go ahead even where captured changes are not loaded yet
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
+    let names =
+        if arguments.names.is_empty() { config.loads.keys().cloned().collect() } else { arguments.names.clone() };
+    let one =
+        |name: &String| uninstall(config, name, arguments.force).map_or_else(|error| report(&error), |()| Health::Good);
+    Ok(Health::worst(names.iter().map(one)))
+}
+
+fn uninstall(config: &Config, name: &str, force: bool) -> Result<()> {
+    let tell = |database: &str, removed: Result<usize>| match removed.map_err(|error| error.about(name))? {
+        0 => print(format_args!("{name}: nothing is installed in {database}")),
+        removed => print(format_args!("{name}: removed {} from {database}", count(removed as u64, "object"))),
+    };
+    let unknown = match config.entry(name) {
+        Ok(entry) => return tell(&entry.load.from, oncommit_load::uninstall(entry, force)),
+        Err(unknown) => unknown,
+    };
+    let mut outcome = Err(unknown);
+    for (database, _) in config.databases.iter().filter(|(_, it)| !matches!(it, Database::DuckDb { .. })) {
+        let source = config.source(database)?;
+        if installed_entries(&*source)?.contains(name) {
+            outcome = Ok(tell(database, oncommit_load::uninstall_unknown(&*source, name, force))?);
+        }
+    }
+    outcome
+}

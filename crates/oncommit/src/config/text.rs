@@ -1,0 +1,95 @@
+//! The config as text: reading it, and pointing at a line of it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use oncommit_core::{Address, Error, Result, nearest};
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use crate::variables;
+
+const MOST_MEGABYTES: u64 = 8;
+
+pub struct Text<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+impl<'a> Text<'a> {
+    pub fn read(path: &'a Path) -> Result<Self> {
+        let (mut text, limit) = (String::new(), MOST_MEGABYTES << 20);
+        let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_string(&mut text));
+        let length = read.map_err(|error| {
+            Error::config(format!("cannot read {}: {error}", path.display())).help(match error.kind() {
+                io::ErrorKind::InvalidData => "save it as UTF-8",
+                _ => "`oncommit init URL` writes a config, and --config names another",
+            })
+        })?;
+        if length as u64 > limit {
+            let message = format!("{} is larger than a config may be, {MOST_MEGABYTES} MB", path.display());
+            return Err(Error::config(message).help("see that --config names the right file"));
+        }
+        Ok(Self { path, text })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
+        table.get_mut().iter_mut().try_for_each(|(_, value)| self.expand(value))?;
+        T::deserialize(Deserializer::from(table)).map_err(|error| self.explain(&error))
+    }
+
+    fn expand(&self, value: &mut Spanned<DeValue>) -> Result<()> {
+        let span = value.span();
+        match value.get_mut() {
+            DeValue::String(text) => {
+                *text = variables::expand(text).map_err(|error| self.point(span, error))?.into();
+                Ok(())
+            }
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.expand(item)),
+            DeValue::Table(table) => table.iter_mut().try_for_each(|(_, value)| self.expand(value)),
+            _ => Ok(()),
+        }
+    }
+
+    fn explain(&self, error: &toml::de::Error) -> Error {
+        let message =
+            error.message().replace("unknown field", "unknown key").replace("unknown variant", "unknown value");
+        // serde puts the name that it met, and then those that it knows, in backticks.
+        let names: Vec<_> = message.split('`').skip(1).step_by(2).collect();
+        let explained = match (message.split_once(", expected"), &names[..]) {
+            (Some((fact, _)), [typed, known @ ..]) if fact.starts_with("unknown") => Error::config(fact).help(
+                nearest(typed, known)
+                    .map_or_else(|| format!("write one of {}", known.join(", ")), |it| format!("did you mean `{it}`?")),
+            ),
+            (None, [key]) if message.starts_with("missing field") => {
+                Error::config(format!("the key `{key}` is missing")).help("add it under this heading")
+            }
+            // The string may have come from the environment.
+            _ if message.starts_with("invalid type: string") => Error::config(format!(
+                "this is a string, where oncommit expects{}",
+                message.rsplit(", expected").next().unwrap_or_default()
+            )),
+            _ => Error::config(&message),
+        };
+        self.point(error.span().unwrap_or_default(), explained)
+    }
+
+    /// Adds the file, the line's number and the line, less any password.
+    pub fn point(&self, span: Range<usize>, mut error: Error) -> Error {
+        let before = &self.text[..self.text.floor_char_boundary(span.start)];
+        let number = before.matches('\n').count() + 1;
+        let line = self.text.lines().nth(number - 1).unwrap_or_default().trim_start_matches('\u{feff}');
+        let line = match line.split_once('=') {
+            Some((key, _)) if ["pass", "secret", "hash_key"].iter().any(|word| key.contains(word)) => {
+                format!("{key}= …")
+            }
+            _ => Address::hide_password(line, "…"),
+        };
+        error.message = format!("{}:{number}: {}\n  {number} | {line:.160}", self.path.display(), error.message);
+        error
+    }
+}
