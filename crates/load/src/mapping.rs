@@ -49,7 +49,7 @@ impl Mapping {
                 }
                 Some(record) if options.exclude.contains(name) && has_new_column(&table, record, &options) => {
                     let help = "it may be one of the new columns: exclude it under its new name, or remove the old one";
-                    table.problem.get_or_insert(error.help(help));
+                    table.problem.get_or_insert(Error::refused(error.message).help(help));
                 }
                 Some(_) => {}
             }

@@ -20,6 +20,7 @@ pub struct MySql {
     driver: RefCell<Conn>,
     pub server: Server,
     pub is_mariadb: bool,
+    pub version: [u16; 3],
     /// As `user@host`.
     pub account: String,
     /// As the server spells it.
@@ -30,15 +31,16 @@ pub struct MySql {
 impl MySql {
     pub fn connect(server: &Server) -> Result<Self> {
         let driver = RefCell::new(dial(server)?);
-        let (account, database) = Default::default();
-        let mut mysql =
-            Self { driver, server: server.clone(), is_mariadb: false, account, database, folds_names: false };
+        let (is_mariadb, version, account, database, folds_names) = Default::default();
+        let mut mysql = Self { driver, server: server.clone(), is_mariadb, version, account, database, folds_names };
         let session = mysql.select_one(&format!(
             "{SESSION}; SELECT version(), current_user(), database(), @@lower_case_table_names > 0, @@binlog_format"
         ))?;
         (mysql.is_mariadb, mysql.folds_names) = (session.text(0).contains("MariaDB"), session.flag(3));
         (mysql.account, mysql.database) = (session.text(1).into(), session.text(2).into());
-        if mysql.version() < if mysql.is_mariadb { (10, 5, 0) } else { (8, 0, 17) } {
+        let mut numbers = session.text(0).split(['.', '-']).map_while(|number| number.parse().ok());
+        mysql.version = mysql.version.map(|_| numbers.next().unwrap_or_default());
+        if mysql.version < if mysql.is_mariadb { [10, 5, 0] } else { [8, 0, 17] } {
             let error = Error::refused(format!("this server is version {}", session.text(0)));
             return Err(error.help("use MySQL 8.0.17, MariaDB 10.5 or later"));
         }
@@ -57,10 +59,6 @@ impl MySql {
         let mysql = Self::connect(server)?;
         mysql.execute("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1")?;
         Ok(mysql)
-    }
-
-    pub fn version(&self) -> (u16, u16, u16) {
-        self.driver.borrow().server_version()
     }
 
     /// The account in SQL.

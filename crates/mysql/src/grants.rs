@@ -53,7 +53,7 @@ pub fn obstacles(mysql: &MySql, capture: Capture) -> Result<Vec<Error>> {
     let grants = Grants::read(mysql)?;
     let gtids = if mysql.is_mariadb { "1" } else { "@@gtid_mode = 'ON'" };
     let row = mysql.select_one(&format!(
-        "SELECT @@read_only IN (1, 'ON'), @@log_bin, @@log_bin_trust_function_creators, @@global.binlog_format, {gtids}"
+        "SELECT concat(@@read_only) NOT IN ('0', 'OFF'), @@log_bin, @@log_bin_trust_function_creators, @@global.binlog_format, {gtids}"
     ))?;
     let set = if mysql.is_mariadb { "SET GLOBAL" } else { "SET PERSIST" };
     let setting = |failed: bool, fact: &str, fix: &str| (failed, fact.to_owned(), fix.to_owned());

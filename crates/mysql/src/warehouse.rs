@@ -74,7 +74,7 @@ impl Warehouse for MySqlWarehouse {
     }
 
     fn obstacles(&self) -> Result<Vec<Error>> {
-        let is_read_only = self.select_one("SELECT @@read_only IN (1, 'ON')")?.flag(0);
+        let is_read_only = self.select_one("SELECT concat(@@read_only) NOT IN ('0', 'OFF')")?.flag(0);
         let wanted =
             ["SELECT", "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER", "INDEX", "CREATE TEMPORARY TABLES"];
         let writable = (is_read_only, "it is read-only".into(), "connect to the primary".into());

@@ -171,7 +171,7 @@ impl Feed for TriggerFeed {
         let row = self.shared.sqlite.select_one(&format!(
             "SELECT (SELECT max(id) FROM {log}) - {start},
                (SELECT (julianday('now') - at) * 86400 FROM {log} WHERE id > {start} ORDER BY id LIMIT 1),
-               (SELECT pgsize FROM dbstat WHERE name = {} AND aggregate)",
+               (SELECT pgsize FROM dbstat WHERE name = {} AND aggregate = TRUE)",
             literal(&log_name(&self.entry)),
         ))?;
         Ok(Backlog {

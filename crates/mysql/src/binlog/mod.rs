@@ -70,7 +70,7 @@ impl BinlogFeed {
     /// The file and the offset at which the binlog ends.
     fn binlog_end(&self) -> Result<(String, i64)> {
         let mysql = &self.shared.mysql;
-        let is_renamed = !mysql.is_mariadb && mysql.version() >= (8, 2, 0);
+        let is_renamed = !mysql.is_mariadb && mysql.version >= [8, 2, 0];
         let row = mysql.select(if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" })?.pop();
         let row = row.ok_or_else(|| {
             Error::refused("the server keeps no binlog").help("`oncommit check` says how to turn it on")

@@ -1,0 +1,35 @@
+//! The real binary against real servers. A test named `hazard_N_…` is one of the ways in which
+//! tools of this kind have lost data.
+
+mod audit;
+mod binlog;
+mod commands;
+mod config;
+mod connections;
+mod crashes;
+mod gaps;
+mod keys;
+mod migrations;
+mod order;
+mod partitions;
+mod poll;
+mod samples;
+mod slot;
+mod values;
+mod verify;
+mod warehouses;
+
+use oncommit_testkit::Rig;
+
+const ROWS: &str = "SELECT id, v FROM t ORDER BY id";
+
+fn rig(setup: &str) -> Rig {
+    Rig::new(env!("CARGO_BIN_EXE_oncommit"), setup)
+}
+
+/// Makes and loads the table that most tests use, with the rows `1,a` and `2,b`.
+fn with_t(rig: Rig) -> Rig {
+    rig.sql("CREATE TABLE t (id int PRIMARY KEY, v varchar(50)); INSERT INTO t VALUES (1, 'a'), (2, 'b')");
+    rig.load();
+    rig
+}

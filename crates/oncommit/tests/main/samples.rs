@@ -1,0 +1,89 @@
+//! Public sample databases, from the folder that `DATA` names. They are not part of the project.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use oncommit_testkit::{Engine, Rig, random_writes};
+
+macro_rules! samples {
+    ($($name:ident: $engine:literal, $files:expr, $total:expr;)+) => {$(
+        mod $name {
+            samples!(@each $engine, $files, $total, triggers, log, poll, triggers_into_postgres, log_into_mysql, poll_into_postgres,
+                triggers_into_mysql, log_into_postgres, poll_into_mysql);
+        }
+    )+};
+    (@each $engine:literal, $files:expr, $total:expr, $($setup:ident),+) => {$(
+        #[test]
+        #[ignore = "needs DATA, the folder of sample databases"]
+        fn $setup() {
+            super::stays_equal(crate::rig(concat!($engine, "_", stringify!($setup))), &$files, $total);
+        }
+    )+};
+}
+
+samples! {
+    chinook_on_postgres: "postgres", ["chinook/chinook-postgres"], ["SELECT sum(total) FROM invoice", "2328.60"];
+    chinook_on_mysql: "mysql", ["chinook/chinook-mysql"], ["SELECT sum(Total) FROM Invoice", "2328.60"];
+    pagila: "postgres", ["pagila/pagila-schema", "pagila/pagila-data"], ["SELECT sum(amount) FROM payment", "67416.51"];
+    sakila: "mysql", ["sakila-mysql/sakila-schema", "sakila-mysql/sakila-data"], ["SELECT sum(amount) FROM payment", "67416.51"];
+    oscommerce: "mysql", ["oscommerce/oscommerce"], ["SELECT count(*) FROM products", "28"];
+    ledgersmb: "postgres", ["ledgersmb/Pg-database"], ["SELECT count(*) FROM parts", "0"];
+}
+
+mod chinook_on_sqlite {
+    samples!(@each "sqlite", ["chinook/chinook-sqlite"], ["SELECT sum(Total) FROM Invoice", "2328.60"], triggers, poll,
+        triggers_into_mysql, poll_into_mysql);
+    samples!(@each "sqlite", ["chinook/chinook-sqlite"], ["SELECT sum(\"Total\") FROM \"Invoice\"", "2328.60"],
+        triggers_into_postgres, poll_into_postgres);
+}
+
+/// Into the test's own database, whichever the script would make.
+fn fill(rig: &Rig, files: &[&str]) {
+    let (folder, name) = (PathBuf::from(std::env::var("DATA").expect("DATA is set")), &rig.source.name);
+    let unpacked =
+        Command::new("zcat").args(files.iter().map(|file| folder.join(format!("{file}.sql.gz")))).output().unwrap();
+    assert!(unpacked.status.success());
+    let script = String::from_utf8(unpacked.stdout)
+        .unwrap()
+        .replace("sakila.", "")
+        .replace("OWNER TO postgres", &format!("OWNER TO {name}"));
+    let elsewhere = ["DROP DATABASE", "CREATE DATABASE", "DROP SCHEMA", "CREATE SCHEMA sakila", "USE ", "\\c "];
+    let script: String =
+        script.split_inclusive('\n').filter(|line| !elsewhere.iter().any(|start| line.starts_with(start))).collect();
+    let prelude =
+        rig.pick(format!("SET ROLE {name};"), "SET sql_mode = '';".into(), "PRAGMA synchronous = OFF;".into());
+    rig.source.script((prelude + script.trim_start_matches('\u{feff}')).as_bytes());
+}
+
+fn stays_equal(rig: Rig, files: &[&str], [total, known]: [&str; 2]) {
+    fill(&rig, files);
+    let schema = rig.source.dump(false);
+    let report = rig.oncommit(&format!("init {} --force", rig.source.url())).exits(0).stdout;
+    let left_out: Vec<_> =
+        report.lines().filter_map(|line| line.strip_prefix("  ")?.split([' ', ':']).nth(1)).collect();
+    let line = |line: &str| match line.split(' ').next() {
+        Some("warehouse") => format!("reports = \"{}\"\n", rig.warehouse.url()),
+        Some("to") => "to = \"reports\"\n".into(),
+        Some("capture") => format!("capture = \"{}\"\n", rig.capture),
+        _ => format!("{line}\n"),
+    };
+    rig.write_config(rig.config().lines().map(line).collect::<String>());
+    rig.oncommit("check").exits(0);
+    rig.load();
+    rig.assert_equal_but(&left_out);
+    let is_quoted =
+        rig.warehouse.engine == Engine::Postgres && rig.source.engine == Engine::MySql && total.contains("Total");
+    rig.expect(if is_quoted { "SELECT sum(\"Total\") FROM \"Invoice\"" } else { total }, &[known]);
+    rig.oncommit("uninstall").exits(0);
+    assert_eq!(rig.source.dump(false), schema);
+
+    let (running, mut application) = (rig.follow(), rig.connect());
+    assert!(random_writes(&mut application, 1, 150) > 30);
+    let table = total.rsplit(' ').next().unwrap();
+    application.run(&format!("ALTER TABLE {table} ADD migrated int DEFAULT 7; CREATE TABLE added (id int PRIMARY KEY); INSERT INTO added VALUES (1)"));
+    assert!(random_writes(&mut application, 2, 50) > 10);
+    running.stop().exits(0);
+    rig.load();
+    rig.assert_equal_but(&left_out);
+    rig.oncommit("verify").exits(0);
+}

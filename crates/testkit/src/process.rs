@@ -1,0 +1,126 @@
+//! The binary, while it runs and once it has ended.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::eventually;
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(
+            self.stdout.contains(words) || self.stderr.contains(words),
+            "no {words:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, words: &str) -> Self {
+        assert!(
+            !self.stdout.contains(words) && !self.stderr.contains(words),
+            "{words:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+}
+
+/// Dropping it is `kill -9`.
+pub struct Running {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Running {
+    pub fn start(command: &mut Command, log: PathBuf) -> Self {
+        Self { child: command.stderr(fs::File::create(&log).unwrap()).spawn().unwrap(), log }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&mut self, words: &str) {
+        self.wait_until(|running| running.log().contains(words));
+    }
+
+    #[track_caller]
+    pub fn wait_until_frozen(&mut self) {
+        self.wait_until(|running| running.status("State").starts_with('T'));
+    }
+
+    #[track_caller]
+    fn wait_until(&mut self, is_so: impl Fn(&Self) -> bool) {
+        eventually(true, || self.child.try_wait().unwrap().is_some() || is_so(self));
+        assert!(is_so(self), "it ended first");
+    }
+
+    /// A field of the kernel's account of it.
+    pub fn status(&self, field: &str) -> String {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap_or_default();
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .unwrap_or_default()
+            .trim_matches([':', ' ', '\t'])
+            .into()
+    }
+
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+    }
+
+    /// Sends SIGTERM.
+    pub fn stop(self) -> Output {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.thaw();
+        self.finish()
+    }
+
+    pub fn finish(mut self) -> Output {
+        eventually(true, || self.child.try_wait().unwrap().is_some());
+        Output { code: self.child.wait().unwrap().code(), stdout: String::new(), stderr: self.log() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        if std::thread::panicking() {
+            eprintln!("its log:\n{}", self.log());
+        }
+    }
+}
