@@ -44,7 +44,7 @@ pub fn write(out: &mut String, array: &dyn Array, row: usize) -> fmt::Result {
         },
         DataType::Interval(_) => {
             let span = array.as_primitive::<IntervalMonthDayNanoType>().value(row);
-            write!(out, "{:+} months {:+} days {:+} microseconds", span.months, span.days, span.nanoseconds / 1000)
+            write!(out, "{} months {} days {} microseconds", span.months, span.days, span.nanoseconds / 1000)
         }
         DataType::List(_) => {
             let items = array.as_list::<i32>().value(row);

@@ -5,7 +5,10 @@ use oncommit_core::{Error, Kind};
 const UNLOCK: &str = "close the program that has it open; `oncommit query` reads it without locking it";
 
 pub fn translate(error: duckdb::Error) -> Error {
-    let text = error.to_string();
+    explain(&error.to_string())
+}
+
+pub fn explain(text: &str) -> Error {
     // What follows a blank line repeats the statement.
     let message = text.split("\n\n").next().unwrap_or_default().trim().replace('\n', " ");
     let has = |words: &str| message.contains(words);

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
@@ -17,7 +17,7 @@ use oncommit_core::sql::literal;
 use oncommit_core::{Access, Error, Result, stop};
 
 use crate::File;
-use crate::error::translate;
+use crate::error::{explain, translate};
 use crate::host::Host;
 
 /// Left to itself DuckDB names the catalog after the file, which can clash with a schema.
@@ -50,7 +50,7 @@ impl Instance {
         let spill = if access == Access::Write { String::new() } else { std::process::id().to_string() };
         let root = Connection::open_in_memory_with_flags(config.with("temp_directory", format!("{path}.tmp{spill}"))?)?;
         let attachment = match access {
-            Access::Write => format!("{} AS {CATALOG} (TYPE duckdb, STORAGE_VERSION 'v1.4.0')", literal(&path)),
+            Access::Write => format!("{} AS {CATALOG} (TYPE duckdb)", literal(&path)),
             Access::Read if file.path.exists() => format!("{} AS {CATALOG} (TYPE duckdb, READ_ONLY)", literal(&path)),
             Access::Read => format!("':memory:' AS {CATALOG}"),
         };
@@ -87,6 +87,21 @@ impl Instance {
     }
 }
 
+/// Makes the file whole under another name, since a crash or a second process would leave DuckDB
+/// with one that it can never open. The storage version lets DuckDB 1.4 read it.
+fn create(path: &Path) -> Result<()> {
+    let failed = |error: std::io::Error| explain(&format!("cannot create {}: {error}", path.display()));
+    let folder =
+        tempfile::Builder::new().prefix(".oncommit").tempdir_in(path.parent().unwrap_or(path)).map_err(failed)?;
+    let draft = folder.path().join("draft.duckdb");
+    let attach = format!("ATTACH {} (STORAGE_VERSION 'v1.4.0'); DETACH draft", literal(&draft.to_string_lossy()));
+    Connection::open_in_memory().and_then(|connection| connection.execute_batch(&attach)).map_err(translate)?;
+    match tempfile::TempPath::try_from_path(draft).map_err(failed)?.persist_noclobber(path) {
+        Err(lost) if lost.error.kind() != std::io::ErrorKind::AlreadyExists => Err(failed(lost.error)),
+        _ => Ok(()),
+    }
+}
+
 /// Keeps the file open. The last one to go waits for the guests and closes it.
 pub struct Hold(Option<Arc<Instance>>);
 
@@ -100,6 +115,9 @@ impl Hold {
         let mut open = locked(&OPEN);
         if let Some(instance) = open.get(&file.path) {
             return Self::on(instance, access);
+        }
+        if access == Access::Write && !file.path.exists() {
+            create(&file.path)?;
         }
         let instance = Arc::new(Instance::open(file, access).map_err(translate)?);
         let host = (access == Access::Write).then(|| Host::serve(&instance)).and_then(|host| {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, ListArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Schema};
 use duckdb::Connection;
 use oncommit_core::sql::literal;
-use oncommit_core::{Error, Place, Result, Rows};
+use oncommit_core::{ColumnType, Error, Place, Result, Rows, render};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{is_fatal, translate};
@@ -54,13 +55,13 @@ impl Local {
         Ok(0)
     }
 
-    fn append(&self, place: &Place, rows: &RecordBatch) -> duckdb::Result<()> {
+    fn append(&self, place: &Place, rows: RecordBatch) -> duckdb::Result<()> {
         let (catalog, schema, table) = match place {
             Place::Table(table) => (CATALOG, table.schema.as_deref(), &table.name),
             Place::Scratch(name) => ("temp", None, name),
         };
         let mut appender = self.connection.appender_to_catalog_and_db(table, catalog, schema.unwrap_or("main"))?;
-        appender.append_record_batch(rows.clone())?;
+        appender.append_record_batch(rows)?;
         // Dropping it would flush too, and swallow the error.
         appender.flush()
     }
@@ -75,6 +76,7 @@ impl Session for Local {
             }
             Request::Stream(sql) => self.stream(&sql, sink),
             Request::Append(place) => {
+                let rows = rows.map(with_intervals_as_text).transpose()?;
                 rows.map_or(Ok(()), |rows| self.append(&place, rows)).map(|()| 0).map_err(|error| self.fail(error))
             }
             Request::Lock(name, wait) => {
@@ -99,6 +101,26 @@ impl Drop for Local {
         self.connection.execute_batch("ROLLBACK").ok();
         self.locks.get_mut().iter().for_each(|name| self.instance.unlock(name));
     }
+}
+
+/// The driver's appender turns a NULL interval into zero, so intervals go as text for DuckDB to cast.
+fn with_intervals_as_text(rows: &RecordBatch) -> Result<RecordBatch> {
+    let spell = |array: &ArrayRef| -> ArrayRef {
+        Arc::new(StringArray::from_iter((0..array.len()).map(|row| render::text(array, row))))
+    };
+    let (mut fields, mut arrays) = (rows.schema_ref().fields().to_vec(), rows.columns().to_vec());
+    for (field, array) in fields.iter_mut().zip(&mut arrays) {
+        *array = match array.data_type() {
+            DataType::Interval(_) => spell(array),
+            DataType::List(item) if matches!(item.data_type(), DataType::Interval(_)) => {
+                let (_, offsets, items, nulls) = array.as_list::<i32>().clone().into_parts();
+                Arc::new(ListArray::try_new(ColumnType::Text.field("item").into(), offsets, spell(&items), nulls)?)
+            }
+            _ => continue,
+        };
+        *field = Field::new(field.name(), array.data_type().clone(), true).into();
+    }
+    Ok(RecordBatch::try_new(Schema::new(fields).into(), arrays)?)
 }
 
 /// Lowering the limit is the only way to make DuckDB empty its cache.

@@ -53,10 +53,7 @@ struct Batch<'s, 'a> {
 pub fn run(session: &mut Session) -> Result<Outcome> {
     let warehouse = session.warehouse.clone();
     let _turn = Lock::take(&*warehouse, &books::turn(session.entry.name))?;
-    if !session.read_head()? {
-        session.books().open()?;
-        session.read_head()?;
-    }
+    session.open_books()?;
     if session.head.paused {
         return Ok(Outcome { paused: true, ..Outcome::default() });
     }

@@ -117,6 +117,15 @@ impl<'a> Session<'a> {
         Ok(known)
     }
 
+    /// As `read_head`, and tells the warehouse of this load if need be.
+    pub fn open_books(&mut self) -> Result<()> {
+        if !self.read_head()? {
+            self.books().open()?;
+            self.read_head()?;
+        }
+        Ok(())
+    }
+
     pub fn resurvey(&mut self) {
         self.survey = None;
     }

@@ -26,7 +26,7 @@ pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Sha
     let mut reshape = Reshape::default();
     for column in &stored {
         let is_same = |was: &&Stored| {
-            if ids_hold && column.id.is_some() { was.id == column.id } else { was.source == column.source }
+            if ids_hold && column.id.is_some() { was.id == column.id } else { !was.gone && was.source == column.source }
         };
         let is_namesake = |name: &&String| dialect.fold_column(name) == dialect.fold_column(&column.name);
         let (from, was) = if let Some(index) = old.iter().position(is_same) {

@@ -290,7 +290,7 @@ fn pending(session: &mut Session, look: &Look) -> Result<Pending> {
                 Ok(())
             });
             match found {
-                Err(Error { kind: Kind::Misfit { .. } | Kind::Refused, .. }) => note(table, None),
+                Err(Error { kind: Kind::Misfit { .. }, .. }) => note(table, None),
                 found => found?,
             }
         }

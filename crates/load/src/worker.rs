@@ -46,7 +46,7 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
         let mut session = Session::open(entry, Access::Write)?;
         let warehouse = session.warehouse.clone();
         let _turn = Lock::take(&*warehouse, &books::turn(entry.name))?;
-        session.read_head()?;
+        session.open_books()?;
         let (books, head) = (session.books(), &session.head);
         if head.paused {
             return Err(Error::refused("it is paused").help(format!("run `oncommit resume {}` first", entry.name)));

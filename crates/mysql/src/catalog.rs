@@ -24,6 +24,11 @@ pub struct Catalog {
     pub triggers: Vec<Row>,
 }
 
+/// Nothing else shows that MariaDB dropped a column and added it again, and no trigger fires.
+fn needs_time_of_alter(mysql: &MySql, capture: Capture) -> bool {
+    mysql.is_mariadb && capture == Capture::Triggers
+}
+
 #[derive(Default, PartialEq)]
 struct ByTable(HashMap<String, Vec<Row>>);
 
@@ -78,6 +83,13 @@ impl Catalog {
         own.map(|row| (row.text(0), format!("{} {:?}", row.text(2), self.id(row.text(0)))))
     }
 
+    /// Whether a table was altered in the very second that this was read, so that its time cannot
+    /// tell that ALTER from the next.
+    pub fn is_unsettled(&self, mysql: &MySql, capture: Capture) -> bool {
+        let mut theirs = self.tables.iter().filter(|row| !row.text(0).starts_with("_oncommit_"));
+        needs_time_of_alter(mysql, capture) && theirs.any(|row| row.flag(6))
+    }
+
     fn id(&self, table: &str) -> Option<i64> {
         self.storage.of(table).first().map(|row| row.int(1))
     }
@@ -103,6 +115,7 @@ impl Catalog {
         let columns: Vec<_> = described.iter().map(column).collect();
         let storage = join(self.storage.of(name), " ", |row| join(1..row.0.len(), ":", |it| row.text(it).into()));
         let shape = join(&columns, " ", |column| format!("{}:{}", column.name, column.native));
+        let altered = if needs_time_of_alter(mysql, capture) { row.text(5) } else { "" };
         let partitions = partitions::describe(self.partitions.of(name), &columns);
         let grant = |privilege: &str, on: &str| format!("GRANT {privilege} ON {on} TO {}", mysql.grantee());
         let problem = described.iter().any(|row| !row.text(5).contains("select")).then(|| {
@@ -130,7 +143,7 @@ impl Catalog {
             // InnoDB numbers only the partitions of a table that has them.
             id: if row.text(3).contains("partitioned") { Some((stable_hash(name) >> 1) as i64) } else { self.id(name) },
             key: self.key(name, described, row.flag(4)),
-            stamp: format!("{:016x}", stable_hash(&format!("{engine} {storage} {shape} {partitions:?}"))),
+            stamp: format!("{:016x}", stable_hash(&format!("{engine} {storage} {shape} {partitions:?} {altered}"))),
             cascades: self.cascades.of(name).chunk_by(|a, b| a.text(1) == b.text(1)).map(cascade).collect(),
             columns,
             problem,

@@ -135,7 +135,11 @@ impl Source for MySqlSource {
     }
 
     fn tables(&self, capture: Capture) -> Result<Vec<Table>> {
-        let mut tables = self.catalog()?.describe(self.mysql(), capture);
+        if self.catalog()?.is_unsettled(self.mysql(), capture) {
+            self.mysql().execute("DO sleep(1.02 - microsecond(now(6)) / 1e6)")?;
+            self.shared.refresh(0)?;
+        }
+        let mut tables = self.shared.catalog().describe(self.mysql(), capture);
         let reading = self.shared.reading.borrow();
         for table in &mut tables {
             table.rows =

@@ -1,8 +1,9 @@
 //! Reads the log that the triggers fill.
 //!
 //! SQLite has one writer, so ids are in commit order and a position is an id. The row at that id
-//! stays in the log, and its fingerprint proves that source and warehouse share a past. A batch
-//! therefore writes nothing to the source, where any write can get in the application's way.
+//! stays in the log, and its fingerprint proves that source and warehouse share a past. Any write
+//! of ours can get in the application's way, so only now and then do we note how far the warehouse
+//! has got. One that is further back was restored.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -21,6 +22,7 @@ const ROWS_PER_SHARE: usize = 50_000;
 const ROWS_PER_TRIM: i64 = 10_000;
 /// After this long a snapshot is let go, so that writers and checkpoints get their turn.
 const LONGEST_READ: Duration = Duration::from_millis(100);
+const BETWEEN_NOTES: Duration = Duration::from_secs(600);
 const JULIAN_1970: f64 = 2_440_587.5;
 
 pub struct TriggerFeed {
@@ -35,12 +37,37 @@ pub struct TriggerFeed {
     position: Option<String>,
     data_version: i64,
     reading_since: Instant,
+    /// The last position that was acknowledged, if the source has not been told of it.
+    unnoted: Option<String>,
+    noted_at: Option<Instant>,
 }
 
 impl TriggerFeed {
     pub fn new(shared: Rc<Shared>, entry: &str) -> Self {
         let (entry, log, reading_since) = (entry.into(), ident(&log_name(entry)), Instant::now());
-        Self { shared, entry, log, epoch: None, start: 0, reached: 0, position: None, data_version: -1, reading_since }
+        Self {
+            shared,
+            entry,
+            log,
+            epoch: None,
+            start: 0,
+            reached: 0,
+            position: None,
+            data_version: -1,
+            reading_since,
+            unnoted: None,
+            noted_at: None,
+        }
+    }
+
+    /// If the file is busy, a later note will do.
+    fn note(&mut self) {
+        let Some(position) = self.unnoted.take() else { return };
+        let (id, epoch) =
+            (id_of(&position).unwrap_or_default(), literal(position.split(':').next().unwrap_or_default()));
+        let note =
+            format!("UPDATE {} SET k3 = {id} WHERE id = 0 AND k1 = {epoch} AND coalesce(k3, 0) < {id}", self.log);
+        self.noted_at = self.shared.sqlite.execute(&note).ok().map(|_| Instant::now());
     }
 
     fn data_version(&self) -> Result<i64> {
@@ -101,7 +128,7 @@ impl Feed for TriggerFeed {
         if sqlite.select(&format!("SELECT 1 FROM pragma_table_info({})", literal(&log_name(&self.entry))))?.is_empty() {
             return Ok(gap);
         }
-        let Some(anchor) = sqlite.select(&format!("SELECT k1, k2 FROM {} WHERE id = 0", self.log))?.pop() else {
+        let Some(anchor) = sqlite.select(&format!("SELECT k1, k2, k3 FROM {} WHERE id = 0", self.log))?.pop() else {
             return Ok(gap);
         };
         check_format(anchor.int(1))?;
@@ -113,7 +140,7 @@ impl Feed for TriggerFeed {
         let Some(id) = position.filter(|position| position.starts_with(anchor.text(0))).and_then(id_of) else {
             return Ok(gap);
         };
-        if self.position_of(id)?.as_deref() != position || ends.int(0) > id + 1 {
+        if self.position_of(id)?.as_deref() != position || ends.int(0) > id + 1 || anchor.int(2) > id {
             return Ok(Continuity::Diverged);
         }
         (self.start, self.reached) = (id, id);
@@ -144,6 +171,10 @@ impl Feed for TriggerFeed {
     }
 
     fn acknowledge(&mut self, position: &str) -> Result<()> {
+        self.unnoted = Some(position.into());
+        if self.noted_at.is_none_or(|at| at.elapsed() > BETWEEN_NOTES) {
+            self.note();
+        }
         let (sqlite, log, kept) = (&self.shared.sqlite, &self.log, id_of(position).unwrap_or_default());
         let trim = || loop {
             let (start, first) =
@@ -179,6 +210,12 @@ impl Feed for TriggerFeed {
             lag_seconds: row.text(1).parse().ok().or(Some(0.0)),
             bytes: row.int(2) as u64,
         })
+    }
+}
+
+impl Drop for TriggerFeed {
+    fn drop(&mut self) {
+        self.note();
     }
 }
 

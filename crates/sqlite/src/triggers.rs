@@ -18,7 +18,7 @@ pub fn log_name(entry: &str) -> String {
     format!("_{}", object_name(entry, "log"))
 }
 
-/// Row 0 is never trimmed. It holds the log's random epoch and the format.
+/// Row 0 is never trimmed. It holds the log's random epoch, the format, and an id that was loaded.
 pub fn log(entry: &str) -> Object {
     let (name, keys) = (log_name(entry), list(1..=KEY_COLUMNS, |number| format!("k{number}")));
     let create = format!("CREATE TABLE {} (id INTEGER PRIMARY KEY, tag, at, {keys})", ident(&name));

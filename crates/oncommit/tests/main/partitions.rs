@@ -61,6 +61,8 @@ fn each_table_of_an_inheritance_has_its_own_rows(rig: Rig) {
     rig.load_equal();
     rig.sql("CREATE TABLE late (id int PRIMARY KEY, v text); INSERT INTO late VALUES (1, 'l')");
     rig.load();
-    rig.sql("ALTER TABLE late INHERIT parent; UPDATE parent SET v = 'again'; ALTER TABLE late NO INHERIT parent");
-    rig.load_equal();
+    for sql in ["ALTER TABLE late INHERIT parent; UPDATE parent SET v = 'again'", "DELETE FROM parent"] {
+        rig.sql(sql);
+        rig.load_equal();
+    }
 }

@@ -240,7 +240,9 @@ fn hazard_37_and_42_every_type_can_be_a_key(rig: Rig) {
     let (mut dice, mut writer, mut tables) = (Rng::with_seed(37), rig.connect(), Vec::new());
     for (index, case) in cases(&rig).into_iter().enumerate() {
         // The server decides which types can be keys, and which of the values are distinct.
-        if writer.attempt(&format!("CREATE TABLE k{index} (k {} PRIMARY KEY, v int)", case.0)).is_ok() {
+        let create =
+            format!("CREATE TABLE k{index} (k {} PRIMARY KEY, v int); SELECT k FROM k{index} ORDER BY k", case.0);
+        if writer.attempt(&create).is_ok() {
             let inserts = values(&rig, case, &mut dice)
                 .into_iter()
                 .map(|value| format!("INSERT INTO k{index} VALUES ({value}, 0)"));
@@ -290,7 +292,7 @@ fn hazard_40_a_zero_date_is_null_on_every_path(rig: Rig) {
         rig.sql(&format!("INSERT INTO t VALUES ({id}, 0, 0, 0); REPLACE INTO k VALUES (0, {id})"));
         rig.load();
         rig.expect(
-            &format!("SELECT t.d, at, stamp, k.d, v FROM t, k WHERE id = {id}"),
+            &format!("SELECT t.d, t.at, stamp, k.d, v FROM t, k WHERE id = {id}"),
             &[&format!(",,,0000-00-00,{id}")],
         );
     }
