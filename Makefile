@@ -3,12 +3,14 @@
 CACHE ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/oncommit
 export CARGO_TARGET_DIR ?= $(CACHE)/target
 export DUCKDB_LIB_DIR := $(CACHE)/duckdb-2.0.0
-export ONCOMMIT_CACHE := $(CACHE)
 
 DUCKDB := $(DUCKDB_LIB_DIR)/libduckdb.so
 # Without default features, DuckDB is linked and not compiled.
 FLAGS := --locked --no-default-features
 TEST := cargo test --workspace $(FLAGS)
+
+LINTERS := $(CACHE)/linters/bin
+MYSQL := scripts/conda-packages $(CACHE)/mysql-8.4 mysql-server=8.4 mysql-client=8.4
 
 .PHONY: demo build test test-all lint bench
 
@@ -28,15 +30,28 @@ test: $(DUCKDB)
 # The same tests again, on the newest servers.
 test-all: test
 	scripts/conda-packages $(CACHE)/postgresql-18 postgresql=18
-	scripts/conda-packages $(CACHE)/mysql-8.4 mysql-server=8.4 mysql-client=8.4
+	$(MYSQL)
 	TEST_POSTGRES=$(CACHE)/postgresql-18/bin TEST_MYSQL=$(CACHE)/mysql-8.4/bin \
 	  $(TEST) --test main -- $(if $(DATA),--include-ignored) $(ONLY)
 
 lint: $(DUCKDB)
-	scripts/debian-packages shellcheck
+	scripts/debian-packages shellcheck python3-venv
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets $(FLAGS) -- -D warnings
 	shellcheck .ci/run scripts/*
+	[ -x $(LINTERS)/mypy ] || (python3 -m venv $(CACHE)/linters && $(LINTERS)/pip install --quiet ruff mypy)
+	$(LINTERS)/ruff check --no-cache --line-length 120 bench
+	$(LINTERS)/ruff format --no-cache --line-length 120 --check bench
+	$(LINTERS)/mypy --strict --ignore-missing-imports --cache-dir $(CACHE)/mypy bench/peers
+
+# Debezium has no connector here for MariaDB, so MySQL is used where it can be installed.
+bench: build
+	scripts/debian-packages postgresql mariadb-server sqlite3 openssl time python3-venv percona-toolkit
+	command -v javac >/dev/null || scripts/debian-packages default-jdk-headless
+	scripts/bench-peers $(CACHE)/peers
+	$(MYSQL) && export TEST_MYSQL=$(CACHE)/mysql-8.4/bin; \
+	  LD_LIBRARY_PATH=$(DUCKDB_LIB_DIR) cargo run --quiet $(FLAGS) --bin oncommit-bench -- \
+	  --binary $(CURDIR)/target/release/oncommit --peers $(CACHE)/peers $(ARGS)
 
 $(DUCKDB):
 	command -v npm >/dev/null || scripts/debian-packages npm

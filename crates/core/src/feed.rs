@@ -15,8 +15,15 @@ pub enum Change {
     /// Rows as the source logged them, oldest first: the table's columns, whether the row is
     /// present, and the microsecond of its commit. A row that is read again outranks these.
     Rows { table: usize, rows: RecordBatch },
-    /// A row was deleted or given another key, which may have cascaded.
-    Removal { table: usize },
+    /// A key has left the table, which may have cascaded.
+    Removal { table: usize, how: Removal },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Removal {
+    Deleted,
+    /// Its row was given another key.
+    Moved,
 }
 
 /// How the source's past fits the position that the warehouse holds.

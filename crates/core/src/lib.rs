@@ -25,7 +25,7 @@ pub use builder::{BatchBuilder, Builder};
 pub use column::{Column, ColumnType, DATE_INFINITY, TIMESTAMP_INFINITY, schema_of};
 pub use connection::{Connection, Row, transaction};
 pub use error::{Error, Kind, Result, nearest, unmet};
-pub use feed::{Backlog, Change, Continuity, Feed};
+pub use feed::{Backlog, Change, Continuity, Feed, Removal};
 pub use key::{Key, Part, keys_of};
 pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name};
 pub use source::{Capture, Rows, Sink, Source};

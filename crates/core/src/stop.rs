@@ -1,7 +1,7 @@
 //! The request to stop, which long work checks between its steps.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use crate::{Error, Kind, Result};
@@ -9,10 +9,29 @@ use crate::{Error, Kind, Result};
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 static SLEEPERS: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
+static CANCELS: Mutex<Vec<Weak<Cancel>>> = Mutex::new(Vec::new());
+
+pub type Cancel = dyn Fn() + Send + Sync;
+
 pub fn request() {
     let _sleepers = SLEEPERS.0.lock();
     REQUESTED.store(true, Ordering::Relaxed);
     SLEEPERS.1.notify_all();
+}
+
+/// Has `cancel` called by [`cancel_work`], for as long as what this gives is kept.
+pub fn cancel_with(cancel: impl Fn() + Send + Sync + 'static) -> Arc<Cancel> {
+    let cancel: Arc<Cancel> = Arc::new(cancel);
+    let mut all = CANCELS.lock().unwrap_or_else(PoisonError::into_inner);
+    all.retain(|other| other.strong_count() > 0);
+    all.push(Arc::downgrade(&cancel));
+    cancel
+}
+
+/// Interrupts the statements that are running, which cannot check for a request themselves.
+pub fn cancel_work() {
+    let all = CANCELS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    all.iter().filter_map(Weak::upgrade).for_each(|cancel| cancel());
 }
 
 pub fn requested() -> bool {

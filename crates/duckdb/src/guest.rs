@@ -2,19 +2,22 @@
 
 use std::cell::Cell;
 use std::io;
+use std::net::Shutdown;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use oncommit_core::{Error, Kind, Result, Rows};
+use oncommit_core::{Error, Kind, Result, Rows, stop};
 
 use crate::session::{Request, Session};
 use crate::wire::{self, Greeting, Reply};
 
 pub struct Guest {
     socket: UnixStream,
+    _cancel: Arc<stop::Cancel>,
     /// A stream was abandoned, and the rest of it is still to come.
     is_behind: Cell<bool>,
 }
@@ -32,7 +35,9 @@ impl Guest {
                 Error::refused(format!("oncommit {} holds the file, and this is {}", greeting.version, wire::VERSION));
             return Err(error.help("restart `oncommit run`"));
         }
-        Ok(Some(Self { socket, is_behind: Cell::new(false) }))
+        let handle = socket.try_clone();
+        let _cancel = stop::cancel_with(move || handle.iter().for_each(|it| drop(it.shutdown(Shutdown::Both))));
+        Ok(Some(Self { socket, _cancel, is_behind: Cell::new(false) }))
     }
 }
 
@@ -46,7 +51,8 @@ fn knock(user: u32, file: &Path) -> io::Result<(UnixStream, Greeting)> {
 
 impl Session for Guest {
     fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64> {
-        let lost = |_| Error::new(Kind::Lost, "the oncommit process that held the warehouse has ended");
+        let ended = || Error::new(Kind::Lost, "the oncommit process that held the warehouse has ended");
+        let lost = |_: io::Error| stop::check().err().unwrap_or_else(ended);
         let receive = || wire::receive::<Reply>(&self.socket).map_err(lost);
         while self.is_behind.get() {
             self.is_behind.set(receive()?.0.is_none());
@@ -54,6 +60,8 @@ impl Session for Guest {
         wire::send(&self.socket, &request, rows).map_err(lost)?;
         loop {
             match receive()? {
+                // It is the host that was asked to stop.
+                (Some(Err(Error { kind: Kind::Interrupted, .. })), _) => return Err(ended()),
                 (Some(done), _) => return done,
                 (None, rows) => rows.map_or(Ok(()), &mut *sink).inspect_err(|_| self.is_behind.set(true))?,
             }

@@ -3,8 +3,8 @@
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
 use oncommit_core::{Error, Kind};
@@ -52,12 +52,19 @@ impl Drop for Host {
 fn attend(instance: &Arc<Instance>, guest: &UnixStream) -> io::Result<()> {
     let session = Local::new(instance).map_err(io::Error::other)?;
     wire::send(guest, &Greeting { version: wire::VERSION.into() }, None)?;
-    loop {
-        let (request, rows) = wire::receive(guest)?;
+    // Listening all the while, so that a guest who hangs up does not leave a long statement running.
+    let (sender, requests) = mpsc::sync_channel(0);
+    let (socket, cancel) = (guest.try_clone()?, Arc::downgrade(&session.cancel));
+    thread::spawn(move || {
+        while wire::receive(&socket).is_ok_and(|request| sender.send(request).is_ok()) {}
+        cancel.upgrade().inspect(|cancel| cancel());
+    });
+    for (request, rows) in requests {
         let mut pass_on = |rows| {
             wire::send(guest, &Reply::None, Some(&rows)).map_err(|error| Error::new(Kind::Lost, error.to_string()))
         };
         let done = session.ask(request, rows.as_ref(), &mut pass_on);
         wire::send(guest, &Some(done), None)?;
     }
+    Ok(())
 }

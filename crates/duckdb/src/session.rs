@@ -9,7 +9,7 @@ use arrow::array::{ArrayRef, AsArray, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use duckdb::Connection;
 use oncommit_core::sql::literal;
-use oncommit_core::{ColumnType, Error, Place, Result, Rows, render};
+use oncommit_core::{ColumnType, Error, Place, Result, Rows, render, stop};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{is_fatal, translate};
@@ -33,18 +33,22 @@ pub trait Session: Send {
 
 pub struct Local {
     connection: Connection,
+    pub cancel: Arc<stop::Cancel>,
     locks: RefCell<Vec<String>>,
     instance: Arc<Instance>,
 }
 
 impl Local {
     pub fn new(instance: &Arc<Instance>) -> Result<Self> {
-        Ok(Self { connection: instance.connect()?, locks: RefCell::default(), instance: instance.clone() })
+        let connection = instance.connect()?;
+        let running = connection.interrupt_handle();
+        let cancel = stop::cancel_with(move || running.interrupt());
+        Ok(Self { connection, cancel, locks: RefCell::default(), instance: instance.clone() })
     }
 
     fn fail(&self, error: duckdb::Error) -> Error {
         self.instance.is_broken.fetch_or(is_fatal(&error.to_string()), Relaxed);
-        translate(error)
+        stop::check().err().unwrap_or_else(|| translate(error))
     }
 
     fn stream(&self, sql: &str, sink: &mut Rows) -> Result<u64> {

@@ -54,7 +54,8 @@ pub fn trace(
     stage: &mut Stage,
     copied: impl Iterator<Item = usize>,
 ) -> Attempt<()> {
-    let mut parents: Vec<_> = stage.removals.iter().chain(&stage.whole).copied().chain(copied).collect();
+    let mut parents: Vec<_> =
+        stage.removals.iter().map(|(table, _)| table).chain(&stage.whole).copied().chain(copied).collect();
     let mut heard = parents.clone();
     while let Some(parent) = parents.pop() {
         for (child, mapping) in mappings.iter().enumerate() {
@@ -63,7 +64,12 @@ pub fn trace(
                     continue;
                 }
                 let by_key = follows[child] && follows[parent] && !stage.whole.contains(&parent);
-                let pairs = joinable(mapping, cascade, &mappings[parent]).filter(|_| by_key);
+                // A row whose own key the cascade changed cannot be found under its old one.
+                let has_moved = |pairs: &Vec<(usize, usize)>| {
+                    stage.removals.contains(&(parent, Removal::Moved))
+                        && pairs.iter().any(|(ours, _)| mapping.table.key.contains(ours))
+                };
+                let pairs = joinable(mapping, cascade, &mappings[parent]).filter(|pairs| by_key && !has_moved(pairs));
                 let suspects = match pairs {
                     Some(pairs) => {
                         suspects(warehouse, stage, (child, mapping), parent, &pairs).map_err(blame(&mapping.table))?

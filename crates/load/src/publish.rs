@@ -1,5 +1,6 @@
 //! Commits a batch: rows, shapes, records and the position, together.
 
+use indexmap::IndexMap;
 use oncommit_core::crash::Point;
 use oncommit_core::*;
 
@@ -122,13 +123,16 @@ impl Publication<'_> {
         Point::Acknowledged.reached();
 
         outcome.published = true;
+        let mut recopied = IndexMap::<_, Vec<_>>::new();
         for (table, mapping) in copied {
             let Need::Copy(reason) = &self.look.needs[table] else { continue };
             outcome.copied_tables += 1;
             outcome.copied_rows += self.copies.of(mapping).map_or(0, |copy| copy.rows);
-            if reason != NEW {
-                tracing::info!("{}: recopied {}, because {reason}", session.entry.name, mapping.table.name);
-            }
+            recopied.entry(reason).or_default().push(&mapping.table.name);
+        }
+        for (reason, tables) in recopied.into_iter().filter(|(reason, _)| *reason != NEW) {
+            let others = if tables.len() > 1 { format!(" (and {} alike)", tables.len() - 1) } else { String::new() };
+            tracing::info!("{}: recopied {}{others}, because {reason}", session.entry.name, tables[0]);
         }
         Ok(outcome)
     }

@@ -33,7 +33,7 @@ pub struct Stage<'a> {
     /// Tables whose changes cannot be told by key.
     pub whole: BTreeSet<usize>,
     /// Tables in which something may have cascaded.
-    pub removals: BTreeSet<usize>,
+    pub removals: BTreeSet<(usize, Removal)>,
     /// Tables for which rows were staged that may not have changed.
     pub doubtful: BTreeSet<usize>,
     /// When each table is next compared, once this batch is published.
@@ -74,7 +74,7 @@ impl<'a> Stage<'a> {
             warehouse,
             staged: none(),
             whole: none(),
-            removals: none(),
+            removals: BTreeSet::new(),
             doubtful: none(),
             comparisons: HashMap::new(),
             changes: 0,
@@ -106,7 +106,7 @@ impl<'a> Stage<'a> {
                     self.logged(table, &mappings[table], &rows).map_err(blame(&mappings[table].table))?;
                 }
                 Change::Whole { table } => drop(self.whole.insert(table)),
-                Change::Removal { table } => drop(self.removals.insert(table)),
+                Change::Removal { table, how } => drop(self.removals.insert((table, how))),
                 Change::Key { .. } | Change::Rows { .. } => {}
             }
         }

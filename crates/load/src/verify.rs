@@ -280,7 +280,7 @@ fn pending(session: &mut Session, look: &Look) -> Result<Pending> {
                 Change::Key { table, key, .. } => keys.entry(table).or_default().push(key),
                 Change::Rows { table, rows } => note(table, Some(&rows)),
                 Change::Whole { table } => note(table, None),
-                Change::Removal { table } => parents.push(&survey.tables[table].name),
+                Change::Removal { table, .. } => parents.push(&survey.tables[table].name),
             }
         }
         for (table, keys) in keys.into_iter().filter(|(table, _)| look.needs[*table] == Need::Follow) {

@@ -1,7 +1,7 @@
 //! One connection, and what its errors mean.
 
 use std::cell::RefCell;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, 
 
 pub struct MySql {
     driver: RefCell<Conn>,
+    _cancel: Arc<stop::Cancel>,
     pub server: Server,
     pub is_mariadb: bool,
     pub version: [u16; 3],
@@ -31,8 +32,11 @@ pub struct MySql {
 impl MySql {
     pub fn connect(server: &Server) -> Result<Self> {
         let driver = RefCell::new(dial(server)?);
+        let (same, kill) = (server.clone(), format!("KILL QUERY {}", driver.borrow().connection_id()));
+        let _cancel = stop::cancel_with(move || drop(dial(&same).map(|mut other| other.query_drop(&kill))));
         let (is_mariadb, version, account, database, folds_names) = Default::default();
-        let mut mysql = Self { driver, server: server.clone(), is_mariadb, version, account, database, folds_names };
+        let mut mysql =
+            Self { driver, _cancel, server: server.clone(), is_mariadb, version, account, database, folds_names };
         let session = mysql.select_one(&format!(
             "{SESSION}; SELECT version(), current_user(), database(), @@lower_case_table_names > 0, @@binlog_format"
         ))?;
@@ -70,22 +74,15 @@ impl MySql {
     /// Gives `take` each row of each statement, and returns how many rows the last one changed.
     pub fn stream(&self, sql: &str, mut take: impl FnMut(&mysql::Row) -> Result<()>) -> Result<u64> {
         let mut driver = self.driver.borrow_mut();
-        let (id, mut changed) = (driver.connection_id(), 0);
+        let mut changed = 0;
         let mut results = driver.query_iter(sql).map_err(translate)?;
         while let Some(mut rows) = results.iter() {
             changed = rows.affected_rows();
             for row in rows.by_ref() {
-                // The driver would otherwise read the rest of the result, however long it is.
-                take(&row.map_err(translate)?).inspect_err(|_| self.cancel(id))?;
+                take(&row.map_err(translate)?)?;
             }
         }
         Ok(changed)
-    }
-
-    fn cancel(&self, id: u32) {
-        if stop::requested() {
-            Conn::new(self.server.options.clone()).and_then(|mut it| it.query_drop(format!("KILL QUERY {id}"))).ok();
-        }
     }
 
     /// The columns that one statement would give, without running it.
@@ -152,6 +149,7 @@ pub fn translate(error: mysql::Error) -> Error {
     };
     let (kind, help) = match refusal.code {
         1205 => return Error::busy("another session holds a lock on it"),
+        1317 if stop::requested() => (Kind::Interrupted, None),
         1412 => return Error::busy(STALE),
         1213 | 1020 | 1317 | 1969 => (Kind::Busy, None),
         1021 | 1114 | 3675 => (Kind::Unavailable, Some("free some space on the server's disk")),

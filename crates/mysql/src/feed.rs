@@ -91,7 +91,7 @@ impl Feed for TriggerFeed {
             self.note(number(0));
             count += 1;
             let Some(&table) = by_tag.get(&number(1)) else { return Ok(()) };
-            removals.extend((number(3) == 1).then_some(table));
+            removals.extend(triggers::REMOVALS.get(number(3) as usize).copied().flatten().map(|how| (table, how)));
             let at = bytes(row, 2).and_then(parse::moment).unwrap_or_else(now);
             let key = bytes(row, 4).and_then(|parts| triggers::parse_key(&tables[table], parts));
             changes.push(key.map_or(Change::Whole { table }, |key| Change::Key { table, key, at }));
@@ -99,7 +99,7 @@ impl Feed for TriggerFeed {
         });
         read.map_err(stale)?;
         self.is_drained = count < ROWS_PER_SHARE;
-        changes.extend(removals.into_iter().map(|table| Change::Removal { table }));
+        changes.extend(removals.into_iter().map(|(table, how)| Change::Removal { table, how }));
         Ok(Some(changes))
     }
 

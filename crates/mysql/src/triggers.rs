@@ -10,6 +10,9 @@ use oncommit_core::*;
 use crate::source::Shared;
 use crate::types::{Native, exact};
 
+/// What the log's `removal` stands for.
+pub const REMOVALS: [Option<Removal>; 3] = [None, Some(Removal::Deleted), Some(Removal::Moved)];
+
 /// The comment tells a table from one that was made again in its place.
 fn options() -> String {
     format!(" ENGINE = InnoDB COMMENT = '{:016x}'", fastrand::u64(..))
@@ -20,7 +23,7 @@ pub fn token_table(name: &str, tokens: &Tokens) -> Object {
 }
 
 pub fn log(name: &str) -> Object {
-    let columns = "id bigint PRIMARY KEY AUTO_INCREMENT, tag bigint, at datetime(6), removal boolean, parts blob";
+    let columns = "id bigint PRIMARY KEY AUTO_INCREMENT, tag bigint, at datetime(6), removal tinyint, parts blob";
     let create = vec![format!("CREATE TABLE {} ({columns}){}", ident(name), options())];
     Object { name: name.into(), tag: None, create, fingerprint: String::new() }
 }
@@ -33,13 +36,16 @@ pub fn fingerprint(table: &str, body: &str, definer: &str) -> String {
 
 pub fn triggers(shared: &Shared, entry: &str, table: &Table) -> Vec<Object> {
     let (log, tag) = (ident(&shared.own_name(entry, "log")), table.tag());
-    let insert = |removal: bool, key: &str| {
+    let insert = |removal: Option<Removal>, key: &str| {
+        let removal = REMOVALS.iter().position(|it| *it == removal).unwrap_or_default();
         format!("INSERT INTO {log} (tag, at, removal, parts) VALUES ({tag}, utc_timestamp(6), {removal}, {key});")
     };
-    let (old, new, whole) = (key(table, "OLD"), key(table, "NEW"), insert(true, "NULL"));
+    let (old, new, whole) = (key(table, "OLD"), key(table, "NEW"), insert(None, "NULL"));
     let updated = match table.key.is_empty() {
         true => whole.clone(),
-        false => format!("{}\n    IF {old} <> {new} THEN {} END IF;", insert(false, &new), insert(true, &old)),
+        false => {
+            format!("{}\n    IF {old} <> {new} THEN {} END IF;", insert(None, &new), insert(Some(Removal::Moved), &old))
+        }
     };
     let trigger = |(letter, event, action)| {
         let steps = format!(
@@ -55,9 +61,13 @@ pub fn triggers(shared: &Shared, entry: &str, table: &Table) -> Vec<Object> {
         )];
         Object { name, tag: Some(tag), create, fingerprint: fingerprint(&table.name.name, &body, &mysql.account) }
     };
-    [('i', "INSERT", insert(false, &new)), ('u', "UPDATE", updated), ('d', "DELETE", insert(true, &old))]
-        .map(trigger)
-        .into()
+    [
+        ('i', "INSERT", insert(None, &new)),
+        ('u', "UPDATE", updated),
+        ('d', "DELETE", insert(Some(Removal::Deleted), &old)),
+    ]
+    .map(trigger)
+    .into()
 }
 
 /// The key's parts in hex, with commas between. Text keeps its own character set.

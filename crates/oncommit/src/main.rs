@@ -19,8 +19,6 @@ use signal_hook::iterator::Signals;
 
 use crate::commands::{Command, Health};
 
-const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(20);
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -48,6 +46,15 @@ fn report(error: &Error) -> Health {
     if error.kind == Kind::Config { Health::Misconfigured } else { Health::Failed }
 }
 
+/// Cancels long statements, and in the end gives up on a driver that waits on a silent connection.
+fn insist(signal: i32) {
+    for _ in 0..20 {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        std::thread::spawn(stop::cancel_work);
+    }
+    signal_hook::low_level::exit(128 + signal)
+}
+
 /// The first signal asks for a clean stop. A second ends the process, which is just as safe.
 fn watch_signals() -> Result<()> {
     // With SIGXFSZ caught, a limit on file size fails the write as a full disk does.
@@ -58,11 +65,7 @@ fn watch_signals() -> Result<()> {
                 signal_hook::low_level::exit(128 + signal);
             }
             stop::request();
-            // A driver can be stuck on a silent connection.
-            std::thread::spawn(move || {
-                std::thread::sleep(STOP_PATIENCE);
-                signal_hook::low_level::exit(128 + signal)
-            });
+            std::thread::spawn(move || insist(signal));
         }
     });
     Ok(())

@@ -102,7 +102,9 @@ impl Types {
     pub fn identical(&self, column: &Column, left: &str, right: &str) -> String {
         use ColumnType::*;
         let schema = self.0.get(&column.native).and_then(|traits| traits.equality.as_deref()).unwrap_or("pg_catalog");
-        let equal = format!("{left} OPERATOR({schema}.=) {right}");
+        // An array of a domain has no `=` with an array of its base type.
+        let cast = if column.native.ends_with("[]") { format!("::{}", column.native) } else { String::new() };
+        let equal = format!("{left}{cast} OPERATOR({schema}.=) {right}");
         match column.natural {
             Text | List(_) | Json | Interval | Float32 | Float64 => {
                 format!("{equal} AND concat({left}) COLLATE \"C\" = concat({right})")

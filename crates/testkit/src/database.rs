@@ -72,8 +72,8 @@ impl Database {
         self.server.as_ref().map_or_else(|| self.connect(), |server| server.admin(&self.name))
     }
 
-    /// Runs a script through the engine's own client, as an administrator.
-    pub fn script(&self, sql: &[u8]) {
+    /// The engine's own client, as an administrator.
+    pub fn client_program(&self) -> Command {
         let mut command = match self.engine {
             Engine::Postgres => self.server().client_program("psql", "root"),
             Engine::MySql => self.server().client_program("mysql", "root"),
@@ -84,7 +84,12 @@ impl Database {
             Engine::MySql => command.arg(&self.name),
             _ => command.arg("-bail").arg(&self.path),
         };
-        let mut client = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        command
+    }
+
+    /// Runs a script through it.
+    pub fn script(&self, sql: &[u8]) {
+        let mut client = self.client_program().stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
         client.stdin.take().unwrap().write_all(sql).unwrap();
         assert!(client.wait().unwrap().success());
     }

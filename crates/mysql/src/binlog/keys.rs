@@ -9,7 +9,7 @@ use mysql::binlog::events::TableMapEvent;
 use mysql::binlog::value::BinlogValue;
 use mysql::consts::ColumnType::{self as Logged, *};
 use mysql_common::io::ParseBuf;
-use oncommit_core::{Column, ColumnType, Key, Part, Table, render};
+use oncommit_core::{Column, ColumnType, Key, Part, Removal, Table, render};
 
 use super::kinds::{RowsKind, Verb};
 use crate::types::Native;
@@ -34,8 +34,8 @@ impl Layout {
         Some(Self { columns, parts, key: table.key_columns().cloned().collect() })
     }
 
-    /// Gives `take` each key, and whether it has left the table. `data` follows the table's id.
-    pub fn read(&self, kind: RowsKind, data: &[u8], mut take: impl FnMut(Key, bool)) -> Option<()> {
+    /// Gives `take` each key, and how it has left the table. `data` follows the table's id.
+    pub fn read(&self, kind: RowsKind, data: &[u8], mut take: impl FnMut(Key, Option<Removal>)) -> Option<()> {
         let mut data = ParseBuf(data.get(2..)?);
         if kind.has_extra_header {
             let length = data.checked_eat_u16_le()?;
@@ -48,7 +48,7 @@ impl Layout {
         let mut rows = ParseBuf(if kind.is_compressed { &inflated } else { data.0 });
         while !rows.is_empty() {
             let key: Key = self.image(first, &mut rows)?.into_iter().collect::<Option<_>>()?;
-            let mut has_left = kind.verb == Verb::Delete;
+            let mut removal = (kind.verb == Verb::Delete).then_some(Removal::Deleted);
             if kind.verb == Verb::Update {
                 if kind.is_partial && rows.checked_eat_lenenc_int()? & 1 == 1 {
                     rows.checked_eat(self.columns.iter().filter(|(ty, _)| *ty == MYSQL_TYPE_JSON).count().div_ceil(8))?;
@@ -56,10 +56,12 @@ impl Layout {
                 // A minimal image leaves out what did not change.
                 let new = self.image(second, &mut rows)?.into_iter().zip(&key);
                 let new: Key = new.map(|(new, old)| new.unwrap_or_else(|| old.clone())).collect();
-                has_left = new != key;
-                has_left.then(|| take(new, false));
+                if new != key {
+                    removal = Some(Removal::Moved);
+                    take(new, None);
+                }
             }
-            take(key, has_left);
+            take(key, removal);
         }
         Some(())
     }

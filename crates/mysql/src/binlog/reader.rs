@@ -19,17 +19,26 @@ const MOST_PREPARED: usize = 10_000;
 /// In a MariaDB GTID event's flags.
 const PREPARED_XA: u8 = 64;
 
-/// Changes that must be read again later, by their tables' tags. None stands for any row.
+/// A row that may have changed.
+#[derive(Clone, Default)]
+struct Touch {
+    /// None stands for any row.
+    key: Option<Key>,
+    removal: Option<Removal>,
+    at: i64,
+}
+
+/// Changes that must be read again later, by their tables' tags.
 #[derive(Default)]
-pub struct Held(Vec<(i64, Option<Key>, i64)>);
+struct Held(Vec<(i64, Touch)>);
 
 impl Held {
-    fn add(&mut self, tag: i64, key: Option<Key>, at: i64) {
-        self.0.push((tag, key, at));
+    fn add(&mut self, tag: i64, touch: Touch) {
+        self.0.push((tag, touch));
         if self.0.len() > MOST_HELD {
-            self.0.sort_unstable_by_key(|(tag, ..)| *tag);
-            self.0.dedup_by_key(|(tag, ..)| *tag);
-            self.0.iter_mut().for_each(|(_, key, _)| *key = None);
+            self.0.sort_unstable_by_key(|(tag, _)| *tag);
+            self.0.dedup_by_key(|(tag, _)| *tag);
+            self.0.iter_mut().for_each(|(_, touch)| touch.key = None);
         }
     }
 }
@@ -87,21 +96,22 @@ impl Reader {
             return;
         }
         let by_tag: HashMap<_, _> = tables.iter().enumerate().map(|(index, table)| (table.tag(), index)).collect();
-        for (tag, key, at) in held.0 {
-            by_tag.get(&tag).into_iter().for_each(|&table| self.note(tables, table, key.clone(), true, at));
+        for (tag, touch) in held.0 {
+            by_tag.get(&tag).into_iter().for_each(|&table| self.note(tables, table, touch.clone()));
         }
     }
 
-    fn note(&mut self, tables: &[Table], table: usize, key: Option<Key>, has_left: bool, at: i64) {
-        let held =
-            self.open.as_mut().map(|(_, held)| held).into_iter().chain(self.is_doubtful.then_some(&mut self.doubted));
-        held.for_each(|held| held.add(tables[table].tag(), key.clone(), at));
+    fn note(&mut self, tables: &[Table], table: usize, touch: Touch) {
+        let open = self.open.as_mut().map(|(_, held)| held);
+        let held = open.into_iter().chain(self.is_doubtful.then_some(&mut self.doubted));
+        held.for_each(|held| held.add(tables[table].tag(), touch.clone()));
+        let Touch { key, removal, at } = touch;
         self.changes.push(key.map_or(Change::Whole { table }, |key| Change::Key { table, key, at }));
-        self.changes.extend(has_left.then_some(Change::Removal { table }));
+        self.changes.extend(removal.map(|how| Change::Removal { table, how }));
     }
 
     pub fn doubt_all(&mut self, tables: &[Table]) {
-        (0..tables.len()).for_each(|table| self.note(tables, table, None, false, 0));
+        (0..tables.len()).for_each(|table| self.note(tables, table, Touch::default()));
     }
 
     pub fn read(&mut self, event: &Event, shared: &Shared, tables: &[Table]) -> Result<()> {
@@ -183,16 +193,12 @@ impl Reader {
         let Some(mapped) = self.mapped.get(&table_id(data)?) else { return (data.len() <= 12).then_some(()) };
         match &mapped.role {
             &Role::Loaded(table, ref layout) => {
-                let mut keys = Vec::new();
-                match layout
-                    .as_ref()
-                    .and_then(|it| it.read(kind, &data[6..], |key, has_left| keys.push((key, has_left))))
-                {
-                    Some(()) => {
-                        keys.into_iter().for_each(|(key, has_left)| self.note(tables, table, Some(key), has_left, at))
-                    }
-                    None => self.note(tables, table, None, false, at),
+                let mut touches = Vec::new();
+                let take = |key, removal| touches.push(Touch { key: Some(key), removal, at });
+                if layout.as_ref().and_then(|layout| layout.read(kind, &data[6..], take)).is_none() {
+                    touches = vec![Touch::default()];
                 }
+                touches.into_iter().for_each(|touch| self.note(tables, table, touch));
             }
             Role::Token if kind.is_compressed => self.awaited = None,
             Role::Token => self.find_token(data),
@@ -215,7 +221,7 @@ impl Reader {
                     parse::<QueryEvent>(event)?.schema().to_lowercase() == database || names(&text, &database);
                 let named =
                     (0..tables.len()).filter(|&table| is_here && names(&text, &tables[table].name.name.to_lowercase()));
-                named.for_each(|table| self.note(tables, table, None, false, 0));
+                named.for_each(|table| self.note(tables, table, Touch::default()));
             }
             Statement::Write if text.starts_with("UPDATE \"_oncommit_") => self.find_token(sql),
             Statement::Write => self.doubt_all(tables),

@@ -152,7 +152,7 @@ fn hazard_33_cascades_arrive(rig: Rig) {
         "CREATE TABLE p (id int PRIMARY KEY, code varchar(9) UNIQUE);
          CREATE TABLE c (id int PRIMARY KEY, p int, boss int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE ON UPDATE CASCADE,
            FOREIGN KEY (boss) REFERENCES c (id) ON DELETE CASCADE);
-         CREATE TABLE g (c int, n int, PRIMARY KEY (c, n), FOREIGN KEY (c) REFERENCES c (id) ON DELETE CASCADE);
+         CREATE TABLE g (c int, n int, PRIMARY KEY (c, n), FOREIGN KEY (c) REFERENCES c (id) ON DELETE CASCADE ON UPDATE CASCADE);
          CREATE TABLE s (id int PRIMARY KEY, p int, FOREIGN KEY (p) REFERENCES p (id) ON DELETE SET NULL ON UPDATE CASCADE);
          CREATE TABLE u (id int PRIMARY KEY, code varchar(9), FOREIGN KEY (code) REFERENCES p (code) ON UPDATE CASCADE);
          INSERT INTO p VALUES (1, 'a'), (2, 'b'), (3, 'c'); INSERT INTO c VALUES (7, 1, NULL), (8, 2, NULL), (9, 3, 7), (10, 3, 9);
@@ -165,6 +165,8 @@ fn hazard_33_cascades_arrive(rig: Rig) {
     ));
     rig.load_equal();
     rig.expect("SELECT c FROM g", &["8"]);
+    rig.sql(&format!("{enforce} UPDATE c SET id = 80"));
+    rig.load_equal();
 }
 
 on!(myisam_loads_by_comparison: mysql, mysql_poll);

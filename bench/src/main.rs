@@ -1,0 +1,63 @@
+//! Times oncommit beside its peers and its limits, in one run, and checks each one's result.
+
+mod catch_up;
+mod copy;
+mod cost;
+mod debezium;
+mod freshness;
+mod measure;
+mod shop;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Workload {
+    /// The first copy, `verify` and start-up
+    Copy,
+    CatchUp,
+    Freshness,
+    Cost,
+    /// One transaction of twice the rows
+    Transaction,
+}
+
+#[derive(Parser)]
+pub struct Bench {
+    /// [default: all]
+    workloads: Vec<Workload>,
+    #[arg(long)]
+    binary: String,
+    /// A Python environment with the peers in it
+    #[arg(long)]
+    peers: PathBuf,
+    /// The size of the first copy. The other sizes follow it
+    #[arg(long, default_value_t = 5_000_000)]
+    rows: u32,
+    /// The median of this many is reported
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    #[arg(long, value_delimiter = ',', default_value = "postgres,mysql,sqlite")]
+    engines: Vec<String>,
+    /// Leave the peers out
+    #[arg(long)]
+    alone: bool,
+}
+
+fn main() {
+    let bench = Bench::parse();
+    for workload in
+        Workload::value_variants().iter().filter(|it| bench.workloads.is_empty() || bench.workloads.contains(it))
+    {
+        for engine in &bench.engines {
+            match workload {
+                Workload::Copy => copy::run(&bench, engine),
+                Workload::CatchUp => catch_up::run(&bench, engine),
+                Workload::Freshness => freshness::run(&bench, engine),
+                Workload::Cost => cost::run(&bench, engine),
+                Workload::Transaction => catch_up::one_transaction(&bench, engine),
+            }
+        }
+    }
+}
