@@ -19,7 +19,7 @@ public class Discard {
         DebeziumEngine.create(Connect.class).using(settings).notifying((events, committer) -> {
             Object last = 0;
             for (var event : events) {
-                if (event.value().value() instanceof Struct value && value.schema().field("op") != null) {
+                if (event.value().topic().endsWith(".orders")) {
                     changes++;
                     last = ((Struct) event.value().key()).get("id");
                 }

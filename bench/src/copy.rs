@@ -66,7 +66,10 @@ fn copy_with(bench: &Bench, rig: &Rig, engine: &str, peer: &str) -> Option<Cost>
         let source =
             rig.pick(format!("{source}?sslmode=disable"), source.clone(), source.replace("sqlite:", "sqlite://"));
         let table = format!("{}.orders", rig.pick("public", &rig.source.name, "main"));
-        command = Command::new(bench.package("sling_linux_amd64").join("bin/sling-linux-amd64"));
+        // Sling would download DuckDB's JSON extension, which is built in, unless it seems to be there.
+let extensions = folder.path().join(format!(".duckdb/extensions/v1.5.5/linux_{}", if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" }));
+fs::create_dir_all(&extensions).and_then(|()| fs::write(extensions.join("json.duckdb_extension"), "")).unwrap();
+command = Command::new(bench.package("sling_linux_amd64").join("bin/sling-linux-amd64"));
         command.args([
             "run",
             "--src-conn",
@@ -100,6 +103,6 @@ fn table_sync(bench: &Bench, rig: &Rig) -> Option<Cost> {
          INSERT INTO twin.orders SELECT * FROM orders");
     let table = |database: &str| format!("S={},u=root,D={database},t=orders", socket.display());
     let mut command = Command::new("pt-table-sync");
-    command.args(["--no-version-check", "--print", "--chunk-size=100000", &table(name), &table("twin")]);
+    command.args(["--no-version-check", "--no-check-slave", "--no-check-master", "--print", "--chunk-size=100000", &table(name), &table("twin")]);
     bench.repeat(|| Cost::of_program(&command))
 }

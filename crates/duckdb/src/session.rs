@@ -1,6 +1,6 @@
 //! The few things that can be asked of a DuckDB file, and how the process that holds it does them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -35,6 +35,7 @@ pub struct Local {
     connection: Connection,
     pub cancel: Arc<stop::Cancel>,
     locks: RefCell<Vec<String>>,
+is_copying: Cell<bool>,
     instance: Arc<Instance>,
 }
 
@@ -43,7 +44,7 @@ impl Local {
         let connection = instance.connect()?;
         let running = connection.interrupt_handle();
         let cancel = stop::cancel_with(move || running.interrupt());
-        Ok(Self { connection, cancel, locks: RefCell::default(), instance: instance.clone() })
+        Ok(Self { connection, cancel, locks: RefCell::default(), is_copying: Cell::new(false), instance: instance.clone() })
     }
 
     fn fail(&self, error: duckdb::Error) -> Error {
@@ -80,7 +81,10 @@ impl Session for Local {
             }
             Request::Stream(sql) => self.stream(&sql, sink),
             Request::Append(place) => {
-                let rows = rows.map(with_intervals_as_text).transpose()?;
+                if matches!(place, Place::Table(_)) && !self.is_copying.replace(true) {
+    self.instance.count_copier(1);
+}
+let rows = rows.map(with_intervals_as_text).transpose()?;
                 rows.map_or(Ok(()), |rows| self.append(&place, rows)).map(|()| 0).map_err(|error| self.fail(error))
             }
             Request::Lock(name, wait) => {
@@ -103,7 +107,10 @@ impl Drop for Local {
     fn drop(&mut self) {
         // Whoever takes a lock next must not meet our transaction. There may be none.
         self.connection.execute_batch("ROLLBACK").ok();
-        self.locks.get_mut().iter().for_each(|name| self.instance.unlock(name));
+        if self.is_copying.get() {
+    self.instance.count_copier(-1);
+}
+self.locks.get_mut().iter().for_each(|name| self.instance.unlock(name));
     }
 }
 
