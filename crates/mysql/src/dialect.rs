@@ -120,7 +120,7 @@ impl Dialect for MySqlDialect {
     }
 
     fn delete_matching(&self, table: &str, other: &str, condition: &str) -> String {
-        format!("DELETE t FROM {other} STRAIGHT_JOIN {table} t ON {condition}")
+        format!("DELETE t FROM {other} JOIN {table} t ON {condition}")
     }
 
     fn delete_where(&self, table: &str, condition: &str) -> String {
