@@ -67,9 +67,12 @@ fn copy_with(bench: &Bench, rig: &Rig, engine: &str, peer: &str) -> Option<Cost>
             rig.pick(format!("{source}?sslmode=disable"), source.clone(), source.replace("sqlite:", "sqlite://"));
         let table = format!("{}.orders", rig.pick("public", &rig.source.name, "main"));
         // Sling would download DuckDB's JSON extension, which is built in, unless it seems to be there.
-let extensions = folder.path().join(format!(".duckdb/extensions/v1.5.5/linux_{}", if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" }));
-fs::create_dir_all(&extensions).and_then(|()| fs::write(extensions.join("json.duckdb_extension"), "")).unwrap();
-command = Command::new(bench.package("sling_linux_amd64").join("bin/sling-linux-amd64"));
+        let extensions = folder.path().join(format!(
+            ".duckdb/extensions/v1.5.5/linux_{}",
+            if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" }
+        ));
+        fs::create_dir_all(&extensions).and_then(|()| fs::write(extensions.join("json.duckdb_extension"), "")).unwrap();
+        command = Command::new(bench.package("sling_linux_amd64").join("bin/sling-linux-amd64"));
         command.args([
             "run",
             "--src-conn",
@@ -99,10 +102,20 @@ command = Command::new(bench.package("sling_linux_amd64").join("bin/sling-linux-
 /// It compares two tables on the server, and fails if they differ.
 fn table_sync(bench: &Bench, rig: &Rig) -> Option<Cost> {
     let (name, socket) = (&rig.source.name, rig.source.server().folder.join("mysql.sock"));
-    rig.source.admin().run("SET sql_log_bin = 0; CREATE DATABASE twin; CREATE TABLE twin.orders LIKE orders;
-         INSERT INTO twin.orders SELECT * FROM orders");
+    rig.source.admin().run(
+        "SET sql_log_bin = 0; CREATE DATABASE twin; CREATE TABLE twin.orders LIKE orders;
+         INSERT INTO twin.orders SELECT * FROM orders",
+    );
     let table = |database: &str| format!("S={},u=root,D={database},t=orders", socket.display());
     let mut command = Command::new("pt-table-sync");
-    command.args(["--no-version-check", "--no-check-slave", "--no-check-master", "--print", "--chunk-size=100000", &table(name), &table("twin")]);
+    command.args([
+        "--no-version-check",
+        "--no-check-slave",
+        "--no-check-master",
+        "--print",
+        "--chunk-size=100000",
+        &table(name),
+        &table("twin"),
+    ]);
     bench.repeat(|| Cost::of_program(&command))
 }

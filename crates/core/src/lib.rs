@@ -30,7 +30,9 @@ pub use key::{Key, Part, keys_of};
 pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name};
 pub use source::{Capture, Rows, Sink, Source};
 pub use table::{Cascade, Partition, Table, TableName, Watch};
-pub use warehouse::{Access, Answer, Dialect, Notation, Place, Reshape, Reshaped, Warehouse, columns_by_table};
+pub use warehouse::{
+    Access, Answer, Dialect, Indexed, Notation, OUR_COLUMNS, Place, Reshape, Reshaped, Warehouse, columns_by_table,
+};
 
 /// The version of everything that we store in a source or a warehouse.
 pub const FORMAT: i64 = 1;

@@ -20,8 +20,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// `expected_rows` is 0 where there is no estimate.
     pub fn new(label: String, expected_rows: u64) -> Self {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos} of about {human_len} rows, {eta} left");
+        let style = ProgressStyle::with_template(match expected_rows {
+            0 => "{msg} {spinner} {human_pos} rows",
+            _ => "{msg} {wide_bar} {human_pos} of about {human_len} rows, {eta} left",
+        });
         let bar = ProgressBar::new(expected_rows)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             .with_finish(ProgressFinish::AndClear);

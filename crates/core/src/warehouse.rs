@@ -8,6 +8,9 @@ use arrow::array::RecordBatch;
 use crate::sql::{ident, list, literal};
 use crate::{Column, ColumnType, Connection, Error, Result, Row, Rows, TableName, render};
 
+/// The times that we add to the end of every table.
+pub const OUR_COLUMNS: [&str; 3] = ["_inserted_at", "_updated_at", "_purged_at"];
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Access {
     Read,
@@ -126,6 +129,13 @@ impl Reshaped {
     }
 }
 
+/// Which side of a join has an index to search by.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Indexed {
+    Table,
+    Other,
+}
+
 /// The SQL that differs between warehouses. No method does any work.
 pub trait Dialect {
     fn table(&self, name: &TableName) -> String;
@@ -167,6 +177,11 @@ pub trait Dialect {
 
     /// What makes joins on `key` fast, once `table` is filled.
     fn index(&self, _table: &TableName, _key: &[Column]) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What removes that index if it is there, where it would be in the way of a change of key.
+    fn unindex(&self, _table: &TableName) -> Vec<String> {
         Vec::new()
     }
 
@@ -217,7 +232,7 @@ pub trait Dialect {
     }
 
     /// Deletes the rows of `table`, called `t`, that match a row of `other`.
-    fn delete_matching(&self, table: &str, other: &str, condition: &str) -> String {
+    fn delete_matching(&self, table: &str, other: &str, condition: &str, _indexed: Indexed) -> String {
         format!("DELETE FROM {table} t USING {other} WHERE {condition}")
     }
 

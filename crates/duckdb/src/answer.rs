@@ -4,8 +4,10 @@
 //! can escape the read-only transaction. External access is off, but DuckDB still lets a table
 //! function read the warehouse's own files, so the plan may scan only what is listed here.
 
+use std::path::Path;
+
 use arrow::array::{Array, AsArray};
-use oncommit_core::sql::{list, literal};
+use oncommit_core::sql::{join, list, literal};
 use oncommit_core::*;
 
 use crate::warehouse::DuckDb;
@@ -65,6 +67,16 @@ fn refuse_files(warehouse: &DuckDb, sql: &str) -> Result<()> {
             return Err(Error::refused(format!(
                 "{function}() is not allowed: a query has no access to files or settings"
             )));
+        }
+        // DuckDB takes a table that it does not know for a file's name.
+        let path = join(node["qualified_name"]["path"].as_array().into_iter().flatten(), ".", |part| {
+            part.as_str().unwrap_or_default().into()
+        });
+        if node["type"] == "BASE_TABLE"
+            && path.contains('.')
+            && Path::new(&path).file_name() == warehouse.file.path.file_name()
+        {
+            return Err(Error::refused(format!("{path} is a file, and a query has no access to files")));
         }
         nodes.extend(
             node.as_array().into_iter().flatten().chain(node.as_object().into_iter().flat_map(|it| it.values())),

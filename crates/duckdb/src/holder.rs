@@ -38,7 +38,7 @@ pub struct Instance {
     pub activity: RwLock<()>,
     locks: Mutex<HashSet<String>>,
     unlocked: Condvar,
-copiers: Mutex<i32>,
+    copiers: Mutex<i32>,
     /// How many of this process's own sessions use it, and what serves the others.
     holders: Mutex<(usize, Option<Host>)>,
 }
@@ -67,7 +67,7 @@ impl Instance {
             activity: RwLock::default(),
             locks: Mutex::default(),
             unlocked: Condvar::new(),
-copiers: Mutex::default(),
+            copiers: Mutex::default(),
             holders: Mutex::default(),
         })
     }
@@ -79,18 +79,18 @@ copiers: Mutex::default(),
     }
 
     /// A thread that appends spins while one of DuckDB's own does its work. A copy keeps the cores
-/// busy anyway, so while there is one DuckDB gets no threads.
-pub fn count_copier(&self, change: i32) {
-    let mut copiers = locked(&self.copiers);
-    *copiers += change;
-    if *copiers == change.max(0) {
-        let threads = if *copiers == 0 { "RESET GLOBAL threads" } else { "SET GLOBAL threads = 1" };
-        // Either setting only changes the speed.
-        locked(&self.root).execute_batch(threads).ok();
+    /// busy anyway, so while there is one DuckDB gets no threads.
+    pub fn count_copier(&self, change: i32) {
+        let mut copiers = locked(&self.copiers);
+        *copiers += change;
+        if *copiers == change.max(0) {
+            let threads = if *copiers == 0 { "RESET GLOBAL threads" } else { "SET GLOBAL threads = 1" };
+            // Either setting only changes the speed.
+            locked(&self.root).execute_batch(threads).ok();
+        }
     }
-}
 
-pub fn lock(&self, name: &str, wait: Duration) -> bool {
+    pub fn lock(&self, name: &str, wait: Duration) -> bool {
         let waited = self.unlocked.wait_timeout_while(locked(&self.locks), wait, |locks| locks.contains(name));
         waited.unwrap_or_else(PoisonError::into_inner).0.insert(name.to_owned())
     }

@@ -35,7 +35,7 @@ pub struct Local {
     connection: Connection,
     pub cancel: Arc<stop::Cancel>,
     locks: RefCell<Vec<String>>,
-is_copying: Cell<bool>,
+    is_copying: Cell<bool>,
     instance: Arc<Instance>,
 }
 
@@ -44,7 +44,13 @@ impl Local {
         let connection = instance.connect()?;
         let running = connection.interrupt_handle();
         let cancel = stop::cancel_with(move || running.interrupt());
-        Ok(Self { connection, cancel, locks: RefCell::default(), is_copying: Cell::new(false), instance: instance.clone() })
+        Ok(Self {
+            connection,
+            cancel,
+            locks: RefCell::default(),
+            is_copying: Cell::new(false),
+            instance: instance.clone(),
+        })
     }
 
     fn fail(&self, error: duckdb::Error) -> Error {
@@ -82,9 +88,9 @@ impl Session for Local {
             Request::Stream(sql) => self.stream(&sql, sink),
             Request::Append(place) => {
                 if matches!(place, Place::Table(_)) && !self.is_copying.replace(true) {
-    self.instance.count_copier(1);
-}
-let rows = rows.map(with_intervals_as_text).transpose()?;
+                    self.instance.count_copier(1);
+                }
+                let rows = rows.map(with_intervals_as_text).transpose()?;
                 rows.map_or(Ok(()), |rows| self.append(&place, rows)).map(|()| 0).map_err(|error| self.fail(error))
             }
             Request::Lock(name, wait) => {
@@ -108,9 +114,9 @@ impl Drop for Local {
         // Whoever takes a lock next must not meet our transaction. There may be none.
         self.connection.execute_batch("ROLLBACK").ok();
         if self.is_copying.get() {
-    self.instance.count_copier(-1);
-}
-self.locks.get_mut().iter().for_each(|name| self.instance.unlock(name));
+            self.instance.count_copier(-1);
+        }
+        self.locks.get_mut().iter().for_each(|name| self.instance.unlock(name));
     }
 }
 

@@ -4,7 +4,7 @@
 //! rows that are not purged have an identity, since keys get reused.
 
 use oncommit_core::sql::{ident, join, list};
-use oncommit_core::{Column, Dialect};
+use oncommit_core::{Column, Dialect, Indexed};
 
 use crate::mapping::Mapping;
 
@@ -56,7 +56,7 @@ impl Landing<'_> {
         let key = join(&self.mapping.table.key, " AND ", |&index| format!("t.c{index} = o.{}", self.name(index)));
         let differs = self.differs(|index, _| format!("t.c{index}"), "o");
         let condition = format!("t.present AND {key} AND o._purged_at IS NULL AND NOT ({differs})");
-        self.dialect.delete_matching(scratch, &format!("{} o", self.table), &condition)
+        self.dialect.delete_matching(scratch, &format!("{} o", self.table), &condition, Indexed::Other)
     }
 
     /// Makes the table equal to `copy`, touching only the rows that differ.
@@ -122,7 +122,8 @@ impl Landing<'_> {
     }
 
     fn delete(&self, other: &str, on: &str) -> String {
-        self.dialect.delete_matching(&self.table, other, &format!("{on} AND {LIVE}"))
+        let indexed = if self.mapping.is_keyed() { Indexed::Table } else { Indexed::Other };
+        self.dialect.delete_matching(&self.table, other, &format!("{on} AND {LIVE}"), indexed)
     }
 
     fn insert(&self, times: &str, carried: &[String], from: &str, value: impl FnMut(usize) -> String) -> String {

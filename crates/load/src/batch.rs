@@ -14,16 +14,20 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use oncommit_core::crash::Point;
+use oncommit_core::progress::Progress;
 use oncommit_core::*;
 
 use crate::books::{self, Lock};
 use crate::copy::{self, Copies};
 use crate::install::Purpose;
 use crate::life::Need;
+use crate::mapping::Mapping;
 use crate::publish::Publication;
 use crate::session::{Attempt, Failure, Look, Session, blame};
 use crate::stage::Stage;
 use crate::{cascade, digest};
+
+const CHANGES_WORTH_A_BAR: u64 = 100_000;
 
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -156,22 +160,13 @@ fn read<'w>(
     }
     let is_live = |table: &usize| !matches!(look.needs[*table], Need::Stop(_));
     let live: Vec<_> = (0..survey.tables.len()).filter(is_live).collect();
-    let uncaptured = live.iter().map(|&table| &survey.tables[table]).find(|table| look.awaits_install(table));
-    let is_untried = |step: &crate::install::Step| !altered.contains(&step.object);
-    let tidies = survey.steps.iter().any(|step| !matches!(step.purpose, Purpose::Table(_)) && is_untried(step));
-    if let Some(table) = uncaptured.filter(|_| !tidies) {
-        let purpose = Purpose::Table(table.tag());
-        if !survey.steps.iter().any(|step| step.purpose == purpose && is_untried(step)) {
-            return Err(Error::busy("it changed while its capture was being installed").about(&table.name).into());
-        }
-    }
-    if tidies || uncaptured.is_some() {
+    if must_install(&look, &live, altered)? {
         return Ok(Found::ToInstall(look));
     }
 
     let needs_copy = |table: usize| matches!(look.needs[table], Need::Copy(_));
     // Changes can only patch a copy that they see all of.
-    let can_be_fuzzy = |mapping: &crate::mapping::Mapping| {
+    let can_be_fuzzy = |mapping: &Mapping| {
         mapping.is_keyed() && mapping.table.watch == Watch::All && mapping.table.cascades.is_empty()
     };
     let first = |&&table: &&usize| {
@@ -187,9 +182,15 @@ fn read<'w>(
     let by_key: Vec<_> = (0..follows.len()).map(|table| follows[table] || is_patched(table)).collect();
     let (source, mut stage) = (session.source.clone(), Stage::new(warehouse));
     compare(session, &look, &mut stage)?;
+    let mut progress = None;
     while let Some(changes) = session.feed.next(&survey.tables)? {
         stage.add(&*source, &survey.mappings, changes, &by_key, &follows)?;
+        if stage.changes >= CHANGES_WORTH_A_BAR {
+            let progress = progress.get_or_insert_with(|| Progress::new(format!("{name}: reading changes"), 0));
+            progress.add((stage.changes - progress.rows()) as usize);
+        }
     }
+    drop(progress);
     let copied = live.iter().copied().filter(|&table| needs_copy(table));
     cascade::trace(&*source, warehouse, &survey.mappings, &follows, &mut stage, copied)?;
 
@@ -197,6 +198,20 @@ fn read<'w>(
     let whole: Vec<_> = whole.map(|&table| &survey.mappings[table]).collect();
     copies.make(name, &*source, warehouse, &whole, false)?;
     Ok(Found::Ready(look, stage))
+}
+
+/// Whether an object is to be created or dropped that this batch has not yet tried.
+fn must_install(look: &Look, live: &[usize], altered: &HashSet<String>) -> Result<bool> {
+    let untried = || look.survey.steps.iter().filter(|step| !altered.contains(&step.object));
+    if untried().any(|step| !matches!(step.purpose, Purpose::Table(_))) {
+        return Ok(true);
+    }
+    match live.iter().map(|&table| &look.survey.tables[table]).find(|table| look.awaits_install(table)) {
+        Some(table) if !untried().any(|step| step.purpose == Purpose::Table(table.tag())) => {
+            Err(Error::busy("it changed while its capture was being installed").about(&table.name))
+        }
+        uncaptured => Ok(uncaptured.is_some()),
+    }
 }
 
 /// Compares the tables whose capture can miss a change. Each is compared when the process starts,

@@ -29,7 +29,7 @@ pub use adopt::{Adoption, adopt};
 pub use books::set_paused;
 pub use check::{Finding, check};
 pub use config::{Databases, Entry, Load, TableOptions, heading};
-pub use mapping::OUR_COLUMNS;
+
 pub use plan::{Plan, plan};
 pub use status::{State, Status, status};
 pub use uninstall::{installed_entries, uninstall, uninstall_unknown};

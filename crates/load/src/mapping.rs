@@ -7,9 +7,6 @@ use oncommit_core::*;
 use crate::life::{Record, Stored};
 use crate::{Entry, TableOptions};
 
-/// The columns that we add to every table.
-pub const OUR_COLUMNS: [&str; 3] = ["_inserted_at", "_updated_at", "_purged_at"];
-
 /// The type that a table's column turned out to need.
 pub type Widened = HashMap<(TableName, String), ColumnType>;
 

@@ -42,11 +42,17 @@ pub fn arrival(entry: &str, dialect: &dyn Dialect, survey: &Survey, mapping: &Ma
         statements.push(dialect.rename(owned, target));
     }
     let shape = shape(mapping, landed, dialect);
+    let key = mapping.key_names();
+    let is_retyped = |column: &Reshaped| column.ty.is_some() && key.contains(&column.name);
+    let has_new_key = mapping.record.as_ref().is_some_and(|record| record.key != key);
+    let unindex =
+        if has_new_key || shape.reshape.columns.iter().any(is_retyped) { dialect.unindex(target) } else { Vec::new() };
+    let needs_index = has_new_key || !unindex.is_empty() || owned.schema != target.schema;
+    statements.extend(unindex);
     if !shape.reshape.changes_nothing() {
         statements.extend(dialect.reshape(target, &spare_table(entry, mapping), &shape.reshape));
     }
-    if owned.schema != target.schema || mapping.record.as_ref().is_some_and(|record| record.key != mapping.key_names())
-    {
+    if needs_index {
         statements.extend(dialect.index(target, &mapping.key()));
     }
     Arrival { statements, shape: Some(shape) }

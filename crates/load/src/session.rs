@@ -9,7 +9,7 @@ use oncommit_core::*;
 use crate::books::{Books, Head};
 use crate::install::Purpose;
 use crate::life::{self, Need};
-use crate::mapping::Widened;
+use crate::mapping::{Mapping, Widened};
 use crate::poll::Poll;
 use crate::survey::{Survey, Surveyor};
 use crate::{Entry, Load};
@@ -158,7 +158,7 @@ impl<'a> Session<'a> {
             }
         };
         let now = Instant::now();
-        let need = |mapping: &crate::mapping::Mapping| match self.failed.get(&mapping.table.name) {
+        let need = |mapping: &Mapping| match self.failed.get(&mapping.table.name) {
             Some((error, retry)) if *retry > now => Need::Stop(error.clone()),
             _ => life::need(
                 mapping,

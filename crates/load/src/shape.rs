@@ -1,10 +1,10 @@
 //! Decides how a warehouse table changes shape to follow its source. No column is dropped unless
 //! the config excludes it.
 
-use oncommit_core::{ColumnType, Dialect, Reshape, Reshaped};
+use oncommit_core::{ColumnType, Dialect, OUR_COLUMNS, Reshape, Reshaped};
 
 use crate::life::Stored;
-use crate::mapping::{Mapping, OUR_COLUMNS};
+use crate::mapping::Mapping;
 
 pub struct Shape {
     pub reshape: Reshape,

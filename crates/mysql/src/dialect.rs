@@ -1,8 +1,9 @@
 //! MySQL's SQL, as a warehouse. A schema is a database of its own.
 
 use oncommit_core::sql::{ident, list, literal};
-use oncommit_core::{Column, ColumnType, Dialect, Reshape, TableName, render};
+use oncommit_core::{Column, ColumnType, Dialect, Indexed, Reshape, TableName, render};
 
+const INDEX: &str = "_oncommit_key";
 const LONGEST_NAME: usize = 64;
 /// How many characters of text an index holds, over all its columns.
 const INDEXED_TEXT: usize = 500;
@@ -80,8 +81,19 @@ impl Dialect for MySqlDialect {
             false => ident(&column.name),
         };
         let (table, key) = (self.table(table), &key[..key.len().min(16)]);
-        let index = (!key.is_empty()).then(|| format!("ALTER TABLE {table} ADD INDEX ({})", list(key, part)));
+        let index = (!key.is_empty()).then(|| format!("ALTER TABLE {table} ADD INDEX {INDEX} ({})", list(key, part)));
         index.into_iter().collect()
+    }
+
+    /// MySQL has no DROP INDEX IF EXISTS.
+    fn unindex(&self, table: &TableName) -> Vec<String> {
+        let [schema, name] = [table.schema.as_ref().unwrap_or(&self.database), &table.name].map(|name| literal(name));
+        let found = format!("table_schema = {schema} AND table_name = {name} AND index_name = '{INDEX}'");
+        let drop = literal(&format!("ALTER TABLE {} DROP INDEX {INDEX}", self.table(table)));
+        let choose = format!(
+            "SET @unindex = IF(EXISTS (SELECT 1 FROM information_schema.statistics WHERE {found}), {drop}, 'DO 0')"
+        );
+        vec![choose, "PREPARE unindex FROM @unindex".into(), "EXECUTE unindex".into()]
     }
 
     /// MariaDB joins by nested loops, and adding an index later would commit.
@@ -119,8 +131,12 @@ impl Dialect for MySqlDialect {
         if *ty == ColumnType::Float32 { format!("CAST({value} AS double)") } else { value.into() }
     }
 
-    fn delete_matching(&self, table: &str, other: &str, condition: &str) -> String {
-        format!("DELETE t FROM {other} JOIN {table} t ON {condition}")
+    /// The server's statistics lag, and the wrong order would scan one side for each row of the other.
+    fn delete_matching(&self, table: &str, other: &str, condition: &str, indexed: Indexed) -> String {
+        match indexed {
+            Indexed::Table => format!("DELETE t FROM {other} STRAIGHT_JOIN {table} t ON {condition}"),
+            Indexed::Other => format!("DELETE t FROM {table} t STRAIGHT_JOIN {other} ON {condition}"),
+        }
     }
 
     fn delete_where(&self, table: &str, condition: &str) -> String {

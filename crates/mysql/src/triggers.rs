@@ -44,7 +44,11 @@ pub fn triggers(shared: &Shared, entry: &str, table: &Table) -> Vec<Object> {
     let updated = match table.key.is_empty() {
         true => whole.clone(),
         false => {
-            format!("{}\n    IF {old} <> {new} THEN {} END IF;", insert(None, &new), insert(Some(Removal::Moved), &old))
+            format!(
+                "{}\n    IF NOT ({old} <=> {new}) THEN {} END IF;",
+                insert(None, &new),
+                insert(Some(Removal::Moved), &old)
+            )
         }
     };
     let trigger = |(letter, event, action)| {
@@ -79,6 +83,8 @@ fn key(table: &Table, row: &str) -> String {
             "timestamp" => format!(
                 "IF(unix_timestamp({value}) = 0, concat({value}), concat(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({value}) SECOND))"
             ),
+            // MySQL can drop a digit when it spells a double here.
+            "float" | "double" => format!("IF(concat({0}) = {0}, concat({0}), NULL)", exact(native, &value)),
             _ => exact(native, &value),
         };
         match native.charset().is_some() || column.natural == ColumnType::Bytes {

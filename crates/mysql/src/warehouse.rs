@@ -26,8 +26,10 @@ struct MySqlWarehouse {
 
 pub fn open(server: &Server) -> Result<Box<dyn Warehouse>> {
     let mysql = MySql::connect(server)?;
-    // Grouping compares only so much of a key.
-    mysql.execute("SET lock_wait_timeout = 10, max_sort_length = 16384, sort_buffer_size = 16777216")?;
+    // Grouping compares only so much of a key, and an index is always the better way into our tables.
+    mysql.execute(
+        "SET lock_wait_timeout = 10, max_sort_length = 16384, sort_buffer_size = 16777216, max_seeks_for_key = 1",
+    )?;
     let dialect =
         MySqlDialect { database: mysql.database.clone(), folds_names: mysql.folds_names, is_mariadb: mysql.is_mariadb };
     Ok(Box::new(MySqlWarehouse { mysql, dialect }))

@@ -1,7 +1,7 @@
 //! PostgreSQL's SQL, as a warehouse.
 
-use oncommit_core::sql::{ident, list};
-use oncommit_core::{Column, ColumnType, Dialect, Reshape, TableName};
+use oncommit_core::sql::{ident, list, literal};
+use oncommit_core::{Column, ColumnType, Dialect, OUR_COLUMNS, Reshape, TableName};
 
 const LONGEST_NAME: usize = 63;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
@@ -49,7 +49,7 @@ impl Dialect for PostgresDialect {
     /// Even with IF NOT EXISTS, creating a schema needs a right that using one does not.
     fn create_schema(&self, table: &TableName) -> Vec<String> {
         let create = |schema: &String| {
-            let (name, literal) = (ident(schema), oncommit_core::sql::literal);
+            let name = ident(schema);
             let block =
                 format!("BEGIN IF to_regnamespace({}) IS NULL THEN CREATE SCHEMA {name}; END IF; END", literal(&name));
             format!("DO {}", literal(&block))
@@ -102,6 +102,15 @@ impl Dialect for PostgresDialect {
             let value = if column.casts { ident(&column.name) } else { format!("{}::text", ident(&column.name)) };
             format!("ALTER {} TYPE {ty} USING {}", ident(&column.name), column.conversion(&value, ty))
         }));
-        actions.into_iter().map(|action| format!("ALTER TABLE {} {action}", self.table(table))).collect()
+        let table = self.table(table);
+        let move_ours = (!added.is_empty()).then(|| {
+            let declarations = format!(
+                "DECLARE target regclass := {}; names text[] := ARRAY[{}];",
+                literal(&table),
+                list(OUR_COLUMNS, literal)
+            );
+            format!("DO {}", literal(&format!("{declarations}\n{}", include_str!("../sql/move_last.sql"))))
+        });
+        actions.into_iter().map(|action| format!("ALTER TABLE {table} {action}")).chain(move_ours).collect()
     }
 }

@@ -135,8 +135,8 @@ impl Slot {
     fn peeker(&mut self) -> Result<&Postgres> {
         let server = &self.shared.postgres.server;
         // The server gathers a whole peek before it sends any, and on disk past this size.
-let connect = || Postgres::connect(server).and_then(|it| it.execute("SET work_mem = '128MB'").map(|_| it));
-let peeker = self.peeker.take().map_or_else(connect, Ok)?;
+        let connect = || Postgres::connect(server).and_then(|it| it.execute("SET work_mem = '128MB'").map(|_| it));
+        let peeker = self.peeker.take().map_or_else(connect, Ok)?;
         Ok(self.peeker.insert(peeker))
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use oncommit_core::sql::{join, list};
 use oncommit_core::*;
-use oncommit_load::{OUR_COLUMNS, heading};
+use oncommit_load::heading;
 use toml_writer::{ToTomlKey, ToTomlValue};
 
 use crate::output::visible;

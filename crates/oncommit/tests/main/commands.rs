@@ -185,6 +185,8 @@ fn query_writes_nothing_and_reads_no_file(rig: Rig) {
         format!("SELECT * FROM read_text('{folder}/private.csv')"),
         format!("SELECT * FROM '{folder}/private.csv'"),
         format!("SELECT * FROM read_blob('{warehouse}')"),
+        format!("SELECT * FROM '{warehouse}'"),
+        format!("DESCRIBE {}.db", rig.warehouse.name),
         format!("SELECT pg_read_file('{folder}/private.csv')"),
         format!("SELECT load_file('{folder}/private.csv')"),
         format!("ATTACH '{folder}/out.csv'"),
@@ -195,6 +197,9 @@ fn query_writes_nothing_and_reads_no_file(rig: Rig) {
             Output::of(&mut rig.command(&["query", sql])).exits(1).says("error: ").never_says("hunter2");
         }
         rig.expect(ROWS, &["1,a", "2,b"]);
+        if is_running && rig.warehouse.engine == Engine::DuckDb {
+            assert!(duckdb::Connection::open(&rig.warehouse.path).is_err(), "the file lost its lock");
+        }
     }
     assert!(!rig.folder().join("out.csv").exists());
 }

@@ -16,6 +16,8 @@ fn hazard_23_and_36_added_and_retyped_columns_reach_old_rows(rig: Rig) {
     ));
     let running = rig.follow();
     rig.expect("SELECT id, v, z FROM t ORDER BY id", &["1,a,7", "2,7,7"]);
+    rig.oncommit("query SELECT\t*\tFROM\tt --format csv").says(",_inserted_at,_updated_at,_purged_at\n");
+    rig.expect("SELECT count(_inserted_at) FROM t", &["2"]);
     rig.sql("DELETE FROM t WHERE id = 1");
     rig.sql(rig.pick(
         "ALTER TABLE t ALTER n TYPE bigint USING n + 5000000000, ALTER v TYPE int USING v::int",
