@@ -56,6 +56,7 @@ fn race(bench: &Bench, rig: &Rig, changes: u32, each: u32) -> Vec<((u8, String),
 fn write(rig: &Rig, changes: u32, each: u32) {
     shop::hurry(rig, true);
     let (mut client, step) = (rig.connect(), each.max(10));
+    client.run(&format!("CREATE TEMPORARY TABLE counting AS SELECT n FROM {} ORDER BY n", rig.numbers(step)));
     for first in (0..changes).step_by(step as usize) {
         let [inserts, updates, deletes] = [6, 3, 1].map(|tenths| step * tenths / 10);
         // Spread over the table, and never the same row twice.
@@ -65,12 +66,8 @@ fn write(rig: &Rig, changes: u32, each: u32) {
         };
         let ids = |from: u32, count: u32| (from..from + count).map(old).collect::<Vec<_>>().join(",");
         let rows = |at: u32, count: u32| {
-            let rows = (at..at + count).map(|row| format!("SELECT {} AS n", changes + first + row + 1));
-            format!(
-                "INSERT INTO orders SELECT {} FROM ({}) numbers",
-                shop::values(rig, "n"),
-                rows.collect::<Vec<_>>().join(" UNION ALL ")
-            )
+            let values = shop::values(rig, &format!("n + {}", changes + first + at));
+            format!("INSERT INTO orders SELECT {values} FROM counting WHERE n <= {count}")
         };
         let all = statements(inserts, &rows)
             + &statements(updates, &|at, count| {

@@ -37,7 +37,7 @@ impl Landing<'_> {
             self.carry(),
             self.last_states(scratch),
         );
-        let from = format!("{scratch} s JOIN {NET} n ON n.seq = s.seq WHERE s.present");
+        let from = last_rows(scratch);
         let insert = self.insert("coalesce(n.since, n.first_at), n.last_at", self.carried, &from, scratch_column);
         self.with_net(&net, [self.delete(&format!("{NET} n"), &on), insert])
     }
@@ -45,7 +45,7 @@ impl Landing<'_> {
     /// Applies a scratch table of changes to a fuzzy copy, which may hold a changed key twice.
     pub fn patch(&self, scratch: &str) -> Vec<String> {
         let on = self.on_key(|index, _| format!("n.c{index}"));
-        let from = format!("{scratch} s JOIN {NET} n ON n.seq = s.seq WHERE s.present");
+        let from = last_rows(scratch);
         let insert = self.insert("n.first_at, n.last_at", &[], &from, scratch_column);
         self.with_net(&self.last_states(scratch), [self.delete(&format!("{NET} n"), &on), insert])
     }
@@ -165,4 +165,10 @@ impl Landing<'_> {
 
 fn scratch_column(index: usize) -> String {
     format!("s.c{index}")
+}
+
+/// Each key's last state, where that is a row. The condition names both sides so that it is tested
+/// after the join. Otherwise DuckDB takes the wide side for the small one, and holds it in memory.
+fn last_rows(scratch: &str) -> String {
+    format!("{scratch} s JOIN {NET} n ON n.seq = s.seq WHERE s.present OR n.seq IS NULL")
 }
