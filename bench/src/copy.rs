@@ -66,12 +66,21 @@ fn copy_with(bench: &Bench, rig: &Rig, engine: &str, peer: &str) -> Option<Cost>
         let source =
             rig.pick(format!("{source}?sslmode=disable"), source.clone(), source.replace("sqlite:", "sqlite://"));
         let table = format!("{}.orders", rig.pick("public", &rig.source.name, "main"));
-        // Sling would download DuckDB's JSON extension, which is built in, unless it seems to be there.
-        let extensions = folder.path().join(format!(
-            ".duckdb/extensions/v1.5.5/linux_{}",
-            if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" }
-        ));
-        fs::create_dir_all(&extensions).and_then(|()| fs::write(extensions.join("json.duckdb_extension"), "")).unwrap();
+        // Sling would download these extensions of DuckDB's.
+        let extensions = folder.path().join(".duckdb/extensions/v1.5.5").join(if cfg!(target_arch = "x86_64") {
+            "linux_amd64"
+        } else {
+            "linux_arm64"
+        });
+        fs::create_dir_all(&extensions).unwrap();
+        for name in ["json", "httpfs"] {
+            let file = format!("{name}.duckdb_extension");
+            fs::copy(
+                bench.package(&format!("duckdb_extension_{name}")).join("extensions/v1.5.5").join(&file),
+                extensions.join(file),
+            )
+            .ok()?;
+        }
         command = Command::new(bench.package("sling_linux_amd64").join("bin/sling-linux-amd64"));
         command.args([
             "run",

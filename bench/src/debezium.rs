@@ -36,10 +36,16 @@ impl Debezium {
             Engine::MySql if !Server::is_mariadb() => "mysql.MySqlConnector",
             _ => return None,
         };
+        let owner = &rig.source.name;
+        rig.source.admin().run(&rig.pick(
+            format!("ALTER ROLE {owner} SUPERUSER"),
+            format!("GRANT ALL ON *.* TO {owner}"),
+            String::new(),
+        ));
         let (name, port, folder) = (&rig.source.name, rig.source.server().port, rig.folder().display());
         let all = format!(
             "name=bench topic.prefix=bench connector.class=io.debezium.connector.{connector} snapshot.mode=no_data \
-             database.hostname=127.0.0.1 database.port={port} database.user=root database.password= database.dbname={name} \
+             database.hostname=127.0.0.1 database.port={port} database.user={name} database.password= database.dbname={name} \
              database.server.id=77 database.ssl.mode=disabled table.include.list=.*[.]orders tombstones.on.delete=false \
              plugin.name=pgoutput publication.autocreate.mode=filtered offset.flush.interval.ms=500 heartbeat.interval.ms=200 \
              offset.storage=org.apache.kafka.connect.storage.FileOffsetBackingStore offset.storage.file.filename={folder}/offsets \

@@ -23,12 +23,7 @@ pub struct Address {
 impl Address {
     /// `url` is what follows `scheme://`, and may have the `known` options.
     pub fn parse(url: &str, known: &[&str], folder: &Path) -> Result<Self> {
-        let is_name =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c));
-        let starts_options =
-            |&(at, _): &(usize, &str)| url[at + 1..].split_once('=').is_some_and(|(name, _)| is_name(name));
-        let (place, options) =
-            url.match_indices('?').find(starts_options).map_or((url, ""), |(at, _)| (&url[..at], &url[at + 1..]));
+        let (place, options) = split_options(url);
         let (credentials, place) = place.rsplit_once('@').unwrap_or(("", place));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
@@ -63,18 +58,27 @@ impl Address {
         self.folder.join(path)
     }
 
-    /// The URL again, with `stand_in` for its password.
-    pub fn hide_password(url: &str, stand_in: &str) -> String {
-        let options = url.find("?password=").or_else(|| url.find("&password=")).map(|at| at + "?password=".len());
-        let in_options = options.map(|start| start..url[start..].find('&').map_or(url.len(), |length| start + length));
-        let in_credentials = || {
-            let (start, end) = (url.find("://")? + 3, url.rfind('@')?);
-            Some(start + url.get(start..end)?.find(':')? + 1..end)
-        };
-        in_options
-            .or_else(in_credentials)
-            .map_or(url.into(), |at| [&url[..at.start], stand_in, &url[at.end..]].concat())
+    /// A whole URL again, less its password.
+    pub fn without_password(url: &str) -> String {
+        let (place, options) = split_options(url);
+        let (scheme, rest) = place.split_once("://").unwrap_or_default();
+        let credentials =
+            rest.rsplit_once('@').and_then(|(credentials, host)| Some((credentials.split_once(':')?.0, host)));
+        let place = credentials.map_or(place.into(), |(user, host)| format!("{scheme}://{user}@{host}"));
+        let options: Vec<_> = options.split('&').filter(|it| !it.is_empty() && !it.starts_with("password=")).collect();
+        if options.is_empty() { place } else { format!("{place}?{}", options.join("&")) }
     }
+}
+
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c))
+}
+
+/// A `?` that no option follows is part of a password.
+fn split_options(url: &str) -> (&str, &str) {
+    let starts_options =
+        |&(at, _): &(usize, &str)| url[at + 1..].split_once('=').is_some_and(|(name, _)| is_name(name));
+    url.match_indices('?').find(starts_options).map_or((url, ""), |(at, _)| (&url[..at], &url[at + 1..]))
 }
 
 fn decode(text: &str) -> String {
@@ -96,5 +100,6 @@ fn awkward_urls_parse() {
     assert_eq!(pasted.password.as_deref(), Some("p@s/s?w#rd"));
     assert_eq!(pasted.hosts, [("::1".into(), Some(6432)), ("b".into(), None)]);
     assert_eq!(pasted.option("user"), Some("a@b"));
+    assert_eq!(Address::without_password("x://db:1/shop?password=p&user=a@b"), "x://db:1/shop?user=a@b");
     assert_eq!(parse("app@/my%20shop?host=/run").database.as_deref(), Some("my shop"));
 }

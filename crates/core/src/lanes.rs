@@ -39,7 +39,7 @@ pub fn run<S: FnMut() -> Result<bool>>(
 
 /// Reads on this thread while other lanes feed `sink`, for a source that gives one stream.
 pub fn pipe(read: impl FnOnce(&mut Rows) -> Result<()>, sink: &Sink) -> Result<()> {
-    let (sender, receiver) = mpsc::sync_channel(1);
+    let (sender, receiver) = mpsc::sync_channel(count());
     // The last lane to end drops the receiver, which ends the reading.
     let receiver = Arc::new(Mutex::new(receiver));
     thread::scope(|scope| {
@@ -48,7 +48,7 @@ pub fn pipe(read: impl FnOnce(&mut Rows) -> Result<()>, sink: &Sink) -> Result<(
             let next = move || receiver.lock().ok()?.recv().ok();
             scope.spawn(move || std::iter::from_fn(next).try_for_each(|rows| sink(lane, rows)))
         };
-        let threads: Vec<_> = (0..count().saturating_sub(1).max(1)).map(spawn).collect();
+        let threads: Vec<_> = (0..count()).map(spawn).collect();
         drop(receiver);
         let read = read(&mut |rows| sender.send(rows).map_err(|_| Error::refused("no lane is left to take rows")));
         drop(sender);

@@ -61,6 +61,8 @@ pub fn run(session: &mut Session) -> Result<Outcome> {
     if session.head.paused {
         return Ok(Outcome { paused: true, ..Outcome::default() });
     }
+    // Only here, or two slow tables could take turns to fail for ever.
+    session.failed.retain(|_, (_, retry)| *retry > Instant::now());
     let mut batch = Batch { session, copies: Copies::default(), altered: HashSet::new() };
     let outcome = batch.finish(&*warehouse);
     let swept = copy::sweep(&*warehouse, batch.session.entry.name, &batch.copies.created);
@@ -106,7 +108,7 @@ impl Batch<'_, '_> {
                 Point::Staged.reached();
                 let outcome = Publication { look: &look, stage: &stage, copies }.publish(session)?;
                 session.comparisons = stage.comparisons.clone();
-                session.failed.retain(|_, (_, retry)| *retry > look.at);
+
                 return Ok(Some(outcome));
             }
         }
@@ -120,8 +122,12 @@ impl Batch<'_, '_> {
             return Err(obstacle.about(&session.entry.load.from));
         }
         let table_of = |tag| look.survey.tables.iter().position(|table| table.tag() == tag);
+        let mut is_removing = true;
         for step in &look.survey.steps {
             stop::check()?;
+            if step.purpose == Purpose::Removal && !is_removing {
+                continue;
+            }
             let table = if let Purpose::Table(tag) = step.purpose { table_of(tag) } else { None };
             if table.is_some_and(|table| matches!(look.needs[table], Need::Stop(_))) {
                 continue;
@@ -133,8 +139,12 @@ impl Batch<'_, '_> {
                 (Err(error), Some(table)) if matches!(error.kind, Kind::Busy | Kind::Refused) => {
                     session.absorb(look.survey.tables[table].name.clone(), error.about("cannot install its capture"));
                 }
-                // It is tried again with the next batch.
-                (Err(error), _) if step.purpose == Purpose::Removal && error.kind == Kind::Busy => {}
+                // It is tried again with the next batch, and until then what it writes to must stay.
+                (Err(error), _) if step.purpose == Purpose::Removal && error.kind == Kind::Busy => {
+                    let removals = look.survey.steps.iter().filter(|step| step.purpose == Purpose::Removal);
+                    self.altered.extend(removals.map(|step| step.object.clone()));
+                    is_removing = false;
+                }
                 (Err(error), _) => return Err(error.about(format!("cannot install {}", step.object))),
             }
         }
@@ -201,14 +211,14 @@ fn read<'w>(
 }
 
 /// Whether an object is to be created or dropped that this batch has not yet tried.
-fn must_install(look: &Look, live: &[usize], altered: &HashSet<String>) -> Result<bool> {
+fn must_install(look: &Look, live: &[usize], altered: &HashSet<String>) -> Attempt<bool> {
     let untried = || look.survey.steps.iter().filter(|step| !altered.contains(&step.object));
     if untried().any(|step| !matches!(step.purpose, Purpose::Table(_))) {
         return Ok(true);
     }
     match live.iter().map(|&table| &look.survey.tables[table]).find(|table| look.awaits_install(table)) {
         Some(table) if !untried().any(|step| step.purpose == Purpose::Table(table.tag())) => {
-            Err(Error::busy("it changed while its capture was being installed").about(&table.name))
+            Err(Failure::Table(table.name.clone().into(), Error::busy("its capture could not be installed yet")))
         }
         uncaptured => Ok(uncaptured.is_some()),
     }

@@ -30,6 +30,7 @@ pub fn mark_untraceable(mappings: &mut [Mapping]) {
     let untraceable = |child: &Mapping, mappings: &[Mapping]| {
         child.table.cascades.iter().find_map(|cascade| {
             let parent = mappings.iter().find(|it| it.table.name == cascade.parent && it.table.is_captured());
+            let parent = parent.filter(|parent| parent.table.watch == Watch::All);
             let is_heard = parent.is_some_and(|parent| {
                 // A collation may match text that the warehouse does not.
                 let is_exact = |name: &str| parent.table.key_columns().any(|it| it.name == name && !it.ty.is_text());
@@ -38,10 +39,12 @@ pub fn mark_untraceable(mappings: &mut [Mapping]) {
             (!is_heard).then(|| Error::refused(format!("not every cascade from {} can be traced", cascade.parent)))
         })
     };
-    for index in 0..mappings.len() {
-        if let (Watch::All, Some(caveat)) = (&mappings[index].table.watch, untraceable(&mappings[index], mappings)) {
-            mappings[index].table.watch = Watch::Most(caveat);
-        }
+    let next = |mappings: &[Mapping]| {
+        let mut watched = mappings.iter().enumerate().filter(|(_, child)| child.table.watch == Watch::All);
+        watched.find_map(|(index, child)| Some((index, untraceable(child, mappings)?)))
+    };
+    while let Some((index, caveat)) = next(mappings) {
+        mappings[index].table.watch = Watch::Most(caveat);
     }
 }
 

@@ -44,12 +44,18 @@ impl Mapping {
                 None => {
                     mistakes.push(error.help(likely.map_or("remove it".into(), |it| format!("did you mean {it}?"))))
                 }
-                Some(record) if options.exclude.contains(name) && has_new_column(&table, record, &options) => {
+                Some(record)
+                    if options.exclude.contains(name) && new_columns(&table, record, &options).next().is_some() =>
+                {
                     let help = "it may be one of the new columns: exclude it under its new name, or remove the old one";
                     table.problem.get_or_insert(Error::refused(error.message).help(help));
                 }
                 Some(_) => {}
             }
+        }
+
+        if let Some(record) = record.as_ref().filter(|record| record.target.is_some()) {
+            table.problem = table.problem.take().or_else(|| offshoot_of_secret(&table, record, &options, &heading));
         }
 
         let key: Vec<_> = table.key_columns().map(|column| column.name.clone()).collect();
@@ -123,9 +129,25 @@ impl Mapping {
     }
 }
 
-fn has_new_column(table: &Table, record: &Record, options: &TableOptions) -> bool {
-    let known = |name: &String| options.exclude.contains(name) || record.live_columns().any(|it| &it.source == name);
-    !table.columns.iter().all(|column| known(&column.name))
+/// The columns that neither the warehouse nor the config has heard of.
+fn new_columns<'t>(table: &'t Table, record: &Record, options: &TableOptions) -> impl Iterator<Item = &'t Column> {
+    let is_configured = |name: &String| options.exclude.contains(name) || options.rename.contains_key(name);
+    table
+        .columns
+        .iter()
+        .filter(move |new| !is_configured(&new.name) && !record.live_columns().any(|it| it.source == new.name))
+}
+
+/// A migration may keep an excluded `password` as `password_old`, and use the name again.
+fn offshoot_of_secret(table: &Table, record: &Record, options: &TableOptions, heading: &str) -> Option<Error> {
+    let excluded = || table.columns.iter().filter(|column| options.exclude.contains(&column.name));
+    new_columns(table, record, options).find_map(|new| {
+        let is_alike =
+            |old: &&Column| old.natural == new.natural && new.name.to_lowercase().contains(&old.name.to_lowercase());
+        let (old, new) = (&excluded().find(is_alike)?.name, &new.name);
+        let error = Error::refused(format!("its new column {new} looks like a copy of {old}, which is excluded"));
+        Some(error.help(format!("exclude it too in {heading}, or load it with rename = {{ {new:?} = {new:?} }}")))
+    })
 }
 
 fn can_deliver(natural: &ColumnType, wanted: &ColumnType) -> bool {

@@ -82,24 +82,25 @@ impl Publication<'_> {
         }
         let arrive =
             || copied.iter().map(|&(table, mapping)| self.arrive(session, table, mapping)).collect::<Attempt<Vec<_>>>();
+        let is_arrival = |(table, _): &&(usize, _)| self.look.needs[*table] != Need::Follow;
         let early = if dialect.ddl_commits() {
-            // A table is claimed before it is made, or a crash would leave it looking like a stranger's.
-            let unclaimed = copied.iter().filter(|(_, mapping)| mapping.owned().is_none());
+            // After a crash, a table must look neither like a stranger's nor as if it were in order.
             let claim = |(_, it): &(_, &Mapping)| Record {
-                source: it.table.name.clone(),
+                source: it.record.as_ref().map_or(&it.table.name, |old| &old.source).clone(),
                 target: Some(it.target.clone()),
-                ..Record::default()
+                life: Life::NeedsRecopy,
+                ..it.record.clone().unwrap_or_default()
             };
-            transaction(warehouse, || books.write(&unclaimed.map(claim).collect::<Vec<_>>()))?;
+            transaction(warehouse, || books.write(&copied.iter().filter(is_arrival).map(claim).collect::<Vec<_>>()))?;
             Some(arrive()?)
         } else {
             None
         };
         let committed = transaction(warehouse, || -> Attempt<()> {
             books.advance(&session.head, Some(&session.identity), Some(&position))?;
-            for (&(_, mapping), shape) in copied.iter().zip(early.map_or_else(arrive, Ok)?) {
+            for (&(table, mapping), shape) in copied.iter().zip(early.map_or_else(arrive, Ok)?) {
                 let record = self.merge(session, mapping, shape).map_err(blame(&mapping.table))?;
-                if mapping.record.as_ref() != Some(&record) {
+                if mapping.record.as_ref() != Some(&record) || self.look.needs[table] != Need::Follow {
                     books.forget(mapping.record.iter().map(|old| &old.source).filter(|old| **old != record.source))?;
                     records.push(record);
                 }
@@ -118,7 +119,7 @@ impl Publication<'_> {
             Ok(())
         });
         // A failed transaction leaves the warehouse as it was, unless its DDL has committed.
-        let has_arrivals = copied.iter().any(|(table, _)| self.look.needs[*table] != Need::Follow);
+        let has_arrivals = copied.iter().any(|copy| is_arrival(&copy));
         if if committed.is_ok() { has_arrivals || !records.is_empty() } else { dialect.ddl_commits() } {
             session.resurvey();
         }

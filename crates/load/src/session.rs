@@ -53,7 +53,6 @@ pub struct Look {
     pub survey: Rc<Survey>,
     /// One for each of the survey's mappings.
     pub needs: Vec<Need>,
-    pub at: Instant,
 }
 
 pub struct Session<'a> {
@@ -157,16 +156,15 @@ impl<'a> Session<'a> {
                 return Err(self.stranger(format!("{from} and {to} do not share one past: one was restored or copied")));
             }
         };
-        let now = Instant::now();
         let need = |mapping: &Mapping| match self.failed.get(&mapping.table.name) {
-            Some((error, retry)) if *retry > now => Need::Stop(error.clone()),
+            Some((error, _)) => Need::Stop(error.clone()),
             _ => life::need(
                 mapping,
                 mapping.owned().and_then(|it| survey.landed.get(it)).map(|it| &it[..]),
                 gap.as_deref(),
             ),
         };
-        Ok(Look { needs: survey.mappings.iter().map(need).collect(), survey, at: now })
+        Ok(Look { needs: survey.mappings.iter().map(need).collect(), survey })
     }
 
     /// Looks without holding the load's turn, so a batch may commit meanwhile and spoil the look.

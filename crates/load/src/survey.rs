@@ -99,7 +99,7 @@ impl Surveyor<'_> {
             let columns: Vec<&String> = match present {
                 Some(original) => original.columns.iter().map(|column| &column.name).collect(),
                 None => {
-                    let record = self.claims.iter().find(|claim| claim.record.source.to_string() == **name);
+                    let record = self.claims.iter().find(|claim| is_recorded_as(&claim.record.source, name));
                     record.iter().flat_map(|claim| claim.record.live_columns()).map(|it| &it.source).collect()
                 }
             };
@@ -162,6 +162,11 @@ fn options_of<'a>(entry: Entry<'a>, table: &Table) -> Option<&'a TableOptions> {
     entry.load.table.iter().find(|(name, _)| table.is_called(name)).map(|(_, options)| options)
 }
 
+/// A record leaves the default schema out, and a config may not.
+fn is_recorded_as(source: &TableName, name: &str) -> bool {
+    name == source.to_string() || name.ends_with(&format!(".{source}"))
+}
+
 /// The record that this table had under another name.
 fn renamed(table: &Table, records: &mut HashMap<TableName, Record>) -> Option<Record> {
     let same = |record: &&Record| record.id.is_some() && record.id == table.id && record.life != Life::Gone;
@@ -177,8 +182,7 @@ fn unknown_names(entry: Entry, all: &[Table], records: &HashMap<TableName, Recor
     let skipped = load.skip.iter().filter(literal).filter(|_| records.is_empty()).map(|name| ("`skip`".into(), name));
     let configured = load.table.keys().map(|name| (entry.heading(name), name));
     let seen = |name: &str| {
-        let recorded = |source: &TableName| name == source.to_string() || name.ends_with(&format!(".{source}"));
-        all.iter().any(|table| table.is_called(name)) || records.keys().any(recorded)
+        all.iter().any(|table| table.is_called(name)) || records.keys().any(|source| is_recorded_as(source, name))
     };
     let mistake = |(place, name): (String, &String)| {
         let likely = nearest(name, all.iter().map(|table| table.name.to_string()));

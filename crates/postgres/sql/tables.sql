@@ -11,8 +11,8 @@ WITH RECURSIVE tree (root, oid) AS (
   WHERE c.relispartition AND NOT i.inhdetachpending
 )
 SELECT t.root, c.oid, n.nspname, c.relname, c.relkind,
-  -- A crash empties an unlogged table.
-  concat(c.relfilenode, CASE c.relpersistence WHEN 'u' THEN pg_postmaster_start_time() END),
+  -- A crash empties an unlogged table, and resets the statistics.
+  concat(c.relfilenode, CASE c.relpersistence WHEN 'u' THEN pg_stat_get_bgwriter_stat_reset_time() END),
   greatest(c.reltuples, 0)::bigint,
   has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'),
   row_security_active(c.oid),

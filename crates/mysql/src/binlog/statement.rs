@@ -16,12 +16,8 @@ pub enum Statement<'a> {
 
 impl<'a> Statement<'a> {
     pub fn of(mut sql: &'a str) -> Self {
-        // A comment that starts with `!` or `M!` is executed.
-        while let Some(comment) = sql.trim_start().strip_prefix("/*") {
-            sql = match comment.strip_prefix('!').or(comment.strip_prefix("M!")) {
-                Some(code) => code.trim_start_matches(|c: char| c.is_ascii_digit()),
-                None => comment.split_once("*/").unwrap_or_default().1,
-            };
+        while let Some(rest) = after_comment(sql.trim_start()) {
+            sql = rest;
         }
         let mut words = sql.split_whitespace();
         let [first, second] = [(); 2].map(|()| words.next().unwrap_or_default().to_ascii_uppercase());
@@ -33,7 +29,7 @@ impl<'a> Statement<'a> {
             ("XA", "ROLLBACK") => Self::XaRollback(id),
             (
                 "BEGIN" | "COMMIT" | "ROLLBACK" | "SAVEPOINT" | "GRANT" | "REVOKE" | "FLUSH" | "ANALYZE" | "OPTIMIZE"
-                | "#",
+                | "",
                 _,
             )
             | ("SET", "PASSWORD" | "DEFAULT") => Self::Harmless,
@@ -45,6 +41,18 @@ impl<'a> Statement<'a> {
             _ => Self::Write,
         }
     }
+}
+
+fn after_comment(sql: &str) -> Option<&str> {
+    if sql.starts_with('#') || sql.starts_with("--") {
+        return Some(sql.split_once('\n').unwrap_or_default().1);
+    }
+    // One that starts with `!` or `M!` is executed.
+    let comment = sql.strip_prefix("/*")?;
+    Some(match comment.strip_prefix('!').or(comment.strip_prefix("M!")) {
+        Some(code) => code.trim_start_matches(|c: char| c.is_ascii_digit()),
+        None => comment.split_once("*/")?.1,
+    })
 }
 
 /// Whether `name` stands in `sql` as a word of its own. Both are in lower case.
@@ -60,7 +68,7 @@ pub fn names(sql: &str, name: &str) -> bool {
 
 #[test]
 fn what_is_not_known_to_be_harmless_is_a_write() {
-    assert_eq!(Statement::of("/* app */ truncate t"), Statement::Migration);
+    assert_eq!(Statement::of("/* app */ # nightly\n-- job\ntruncate t"), Statement::Migration);
     assert_eq!(Statement::of("/*!40000 ALTER TABLE t DISABLE KEYS */"), Statement::Migration);
     assert_eq!(Statement::of("XA COMMIT X'78',X'',1"), Statement::XaCommit("X'78',X'',1"));
     assert_eq!(Statement::of("SET STATEMENT max_statement_time=1 FOR DELETE FROM t"), Statement::Write);

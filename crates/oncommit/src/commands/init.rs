@@ -38,7 +38,7 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<Health> {
         Database::Sqlite(file) if path.parent() != Some(Path::new("")) => {
             format!("sqlite:{}", path::absolute(file).unwrap_or(file.clone()).display())
         }
-        _ => Address::hide_password(arguments.url.trim(), "").replacen(":@", "@", 1),
+        _ => Address::without_password(arguments.url.trim()),
     };
     let draft = Draft { source: source_name(&url), url, load, capture, tables };
     write(path, &draft.text()).map_err(|error| {
@@ -57,9 +57,7 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<Health> {
     for (table, column) in loaded.iter().flat_map(|table| secrets(table).map(move |column| (table, column))) {
         print(visible(&format!("  excludes {}.{}: it looks like a secret", table.name, column.name)))?;
     }
-    if let Some(variable) =
-        database.password_variable().filter(|_| Address::hide_password(&arguments.url, "") != arguments.url)
-    {
+    if let Some(variable) = database.password_variable().filter(|_| draft.url != arguments.url.trim()) {
         print(format_args!("The password is not written: export {variable}, or put ${{VAR}} in the URL."))?;
     }
     print("Next: `oncommit plan` shows what will be installed, and `oncommit run` starts.")?;

@@ -12,7 +12,7 @@ use oncommit_load::{Databases, Entry, Load};
 use serde::Deserialize;
 use toml::Spanned;
 
-use self::text::Text;
+use self::text::{Text, may_hold_secret};
 use crate::database::{Database, no_source, no_warehouse};
 
 #[derive(Deserialize)]
@@ -124,7 +124,7 @@ fn check_name(name: &str, taken: &mut HashMap<String, String>) -> Result<()> {
 fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a String>) -> Error {
     let known: Vec<_> = known.map(String::as_str).collect();
     // A URL in place of a name may hold a password.
-    let shown = oncommit_core::Address::hide_password(name, "…");
+    let shown = if may_hold_secret(name) { "that" } else { name };
     Error::config(format!("the config has no {noun} called {shown}")).help(match nearest(name, &known) {
         Some(likely) => format!("did you mean {likely}?"),
         None if known.is_empty() => "it has none; `oncommit init URL` writes a config".into(),

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
-use oncommit_core::{Address, Error, Result, nearest};
+use oncommit_core::{Error, Result, nearest};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -13,6 +13,11 @@ use toml::de::{DeTable, DeValue, Deserializer};
 use crate::variables;
 
 const MOST_MEGABYTES: u64 = 8;
+
+/// Whether it is safer not to repeat. A URL that is wrong can have its password anywhere.
+pub fn may_hold_secret(text: &str) -> bool {
+    ["@", ":/", "pass", "pwd", "secret", "hash_key"].iter().any(|sign| text.to_lowercase().contains(sign))
+}
 
 pub struct Text<'a> {
     path: &'a Path,
@@ -83,12 +88,9 @@ impl<'a> Text<'a> {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let number = before.matches('\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim_start_matches('\u{feff}');
-        let line = match line.split_once('=') {
-            Some((key, _)) if ["pass", "secret", "hash_key"].iter().any(|word| key.contains(word)) => {
-                format!("{key}= …")
-            }
-            _ => Address::hide_password(line, "…"),
-        };
+        let key = line.split_once('=').map(|(key, _)| key).filter(|key| !key.contains(['@', ':']));
+        let line =
+            if may_hold_secret(line) { key.map_or("…".into(), |key| format!("{key}= …")) } else { line.to_owned() };
         error.message = format!("{}:{number}: {}\n  {number} | {line:.160}", self.path.display(), error.message);
         error
     }

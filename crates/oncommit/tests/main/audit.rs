@@ -97,6 +97,17 @@ fn a_table_or_column_lost_from_the_warehouse_comes_back(rig: Rig) {
     }
 }
 
+on!(an_unlogged_table_that_a_crash_emptied_is_recopied: postgres_triggers);
+fn an_unlogged_table_that_a_crash_emptied_is_recopied(rig: Rig) {
+    let rig = rig.on_own_server(&[]);
+    rig.sql("CREATE UNLOGGED TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')");
+    let _running = rig.follow();
+    rig.expect(ROWS, &["1,a"]);
+    // The server outlives one of its backends, and recovers.
+    rig.source.admin().attempt("COPY (SELECT 1) TO PROGRAM 'kill -9 $PPID'").unwrap_err();
+    rig.expect_soon(ROWS, &[]);
+}
+
 on!(a_lost_warehouse_is_rebuilt: every_capture);
 fn a_lost_warehouse_is_rebuilt(rig: Rig) {
     let rig = with_t(rig);
@@ -110,10 +121,18 @@ fn a_lost_warehouse_is_rebuilt(rig: Rig) {
 on!(a_copy_of_a_table_does_not_leak_what_it_excludes: triggers);
 fn a_copy_of_a_table_does_not_leak_what_it_excludes(rig: Rig) {
     rig.sql("CREATE TABLE users (id int PRIMARY KEY, name text, password text); INSERT INTO users VALUES (1, 'a', 'hunter2')");
-    rig.configure("[loads.all.table.users]\nexclude = [\"password\"]");
+    let schema = rig.pick("public", &rig.source.name, "main");
+    rig.configure(&format!("[loads.all.table.\"{schema}.users\"]\nexclude = [\"password\"]"));
     rig.load();
     rig.sql("CREATE TABLE users_backup AS SELECT * FROM users; ALTER TABLE users RENAME COLUMN password TO secret");
-    rig.oncommit("run --once").exits(1).says("looks like a copy of users").says("exclude it under its new name");
+    rig.oncommit("run --once")
+        .exits(1)
+        .says("users_backup: it looks like a copy of")
+        .says("exclude it under its new name");
+    rig.sql("ALTER TABLE users RENAME COLUMN secret TO old_password; ALTER TABLE users ADD password text");
+    rig.oncommit("run --once").exits(1).says("old_password looks like a copy of password");
+    rig.sql("DROP TABLE users_backup; ALTER TABLE users RENAME TO accounts");
+    rig.oncommit("run --once").exits(1).says("accounts: it looks like a copy of");
     let file = std::fs::read(&rig.warehouse.path).unwrap();
     assert!(!file.windows(7).any(|bytes| bytes == b"hunter2"));
 }

@@ -30,7 +30,7 @@ fn each_mistake_is_one_message_at_its_line() {
         ),
         (
             good.replace("sqlite:shop.db", "postgress://app:hunter2@db/shop"),
-            "oncommit.toml:2: the URL names no engine that oncommit knows\n  2 | shop = \"postgress://app:…@db/shop\"\n  help: did you mean postgres:?",
+            "oncommit.toml:2: the URL names no engine that oncommit knows\n  2 | shop = …\n  help: did you mean postgres:?",
         ),
         (
             good.replace("shop.db", "${UNSET_FILE}"),
@@ -52,6 +52,8 @@ fn each_mistake_is_one_message_at_its_line() {
         (good.replace("sqlite:shop.db", "postgres://db/shop?password=hunter2&sslmod=require"), "did you mean sslmode?"),
         (format!("{good}skip = {}", "[".repeat(100_000)), ":7: "),
         ("#".repeat(9 << 20), "larger than a config may be"),
+        (good.replace("sqlite:shop.db", "host=db password=hunter2"), ":2: the URL names no engine"),
+        (good.replace("sqlite:shop.db", "postgres:/app:hunter2@db/shop"), ":2: the URL has no `//`"),
         (String::new(), "nothing to run"),
     ];
     for (config, words) in briefly {

@@ -169,6 +169,20 @@ fn hazard_33_cascades_arrive(rig: Rig) {
     rig.load_equal();
 }
 
+on!(hazard_33_cascades_from_a_table_that_is_not_loaded_arrive: mysql);
+fn hazard_33_cascades_from_a_table_that_is_not_loaded_arrive(rig: Rig) {
+    rig.sql(
+        "CREATE TABLE z (id int PRIMARY KEY); INSERT INTO z VALUES (1);
+         CREATE TABLE y (id int PRIMARY KEY, v int, FOREIGN KEY (id) REFERENCES z (id) ON DELETE CASCADE);
+         CREATE TABLE t (id int PRIMARY KEY, v int, FOREIGN KEY (id) REFERENCES y (id) ON DELETE CASCADE);
+         INSERT INTO y VALUES (1, 1); INSERT INTO t VALUES (1, 1)",
+    );
+    rig.configure("skip = [\"z\"]");
+    let _running = rig.follow();
+    rig.sql("BEGIN; UPDATE y SET v = 2; DELETE FROM z; COMMIT");
+    rig.expect_soon(ROWS, &[]);
+}
+
 on!(myisam_loads_by_comparison: mysql, mysql_poll);
 fn myisam_loads_by_comparison(rig: Rig) {
     rig.sql("CREATE TABLE t (id int PRIMARY KEY, v text) ENGINE = MyISAM; INSERT INTO t VALUES (1, 'a')");
