@@ -3,11 +3,13 @@
 CACHE ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/oncommit
 export CARGO_TARGET_DIR ?= $(CACHE)/target
 export DUCKDB_LIB_DIR := $(CACHE)/duckdb-2.0.0
+# Tests spend part of their time waiting for servers.
+export RUST_TEST_THREADS ?= 4
 
 DUCKDB := $(DUCKDB_LIB_DIR)/libduckdb.so
 # Without default features, DuckDB is linked and not compiled.
 FLAGS := --locked --no-default-features
-TEST := cargo test --workspace $(FLAGS)
+TEST := cargo test --workspace --no-fail-fast $(FLAGS)
 
 LINTERS := $(CACHE)/linters/bin
 MYSQL := scripts/conda-packages $(CACHE)/mysql-8.4 mysql-server=8.4 mysql-client=8.4

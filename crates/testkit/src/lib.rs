@@ -21,9 +21,7 @@ pub use server::Server;
 pub use writes::{random_writes, while_writing};
 
 /// Long enough for a loaded machine. No test that passes waits for it.
-fn deadline() -> Duration {
-    Duration::from_secs(std::env::var("DL").map_or(120, |_| 25))
-}
+const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Waits until `look` gives what is wanted.
 #[track_caller]
@@ -34,7 +32,7 @@ pub fn eventually<T: PartialEq<U> + Debug, U: Debug>(wanted: U, mut look: impl F
         if seen == wanted {
             return;
         }
-        assert!(start.elapsed() < deadline(), "waited for {wanted:?}, and still see {seen:?}");
+        assert!(start.elapsed() < DEADLINE, "waited for {wanted:?}, and still see {seen:?}");
         std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(500)));
     }
 }
