@@ -15,10 +15,16 @@ pub enum Point {
     Applied,
     Committed,
     Acknowledged,
+    Compared,
+    Archived,
+    Removed,
+    Recorded,
 }
 
 impl Point {
-    pub const ALL: [Self; 8] = [
+    /// Those of a purge. A restore and an erase pass the last three.
+    pub const OF_PURGE: [Self; 4] = [Self::Compared, Self::Archived, Self::Removed, Self::Recorded];
+    pub const OF_LOAD: [Self; 8] = [
         Self::Installed,
         Self::Copying,
         Self::Copied,

@@ -63,6 +63,12 @@ pub trait Feed {
     /// must be looked up before the next call, which may move the snapshot forward.
     fn next(&mut self, tables: &[Table]) -> Result<Option<Vec<Change>>>;
 
+    /// Whether each change to a table that `wants_rows` comes as a row, with its key besides. The key
+    /// may come a batch sooner than the row.
+    fn repeats_keys(&self) -> bool {
+        false
+    }
+
     /// Whether the batch has moved the position, even with no change to a table that we load.
     fn moved(&self) -> bool;
 

@@ -24,7 +24,7 @@ pub fn keys_of(columns: &[ArrayRef]) -> Vec<Key> {
 }
 
 impl Part {
-    fn at(array: &ArrayRef, row: usize) -> Self {
+    pub fn at(array: &ArrayRef, row: usize) -> Self {
         match array.data_type() {
             DataType::Int16 => Self::Int(array.as_primitive::<Int16Type>().value(row).into()),
             DataType::Int32 => Self::Int(array.as_primitive::<Int32Type>().value(row).into()),

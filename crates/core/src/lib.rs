@@ -19,6 +19,7 @@ pub mod stop;
 mod table;
 pub mod token;
 mod warehouse;
+mod writer;
 
 pub use address::Address;
 pub use builder::{BatchBuilder, Builder};
@@ -27,12 +28,14 @@ pub use connection::{Connection, Row, transaction};
 pub use error::{Error, Kind, Result, nearest, unmet};
 pub use feed::{Backlog, Change, Continuity, Feed, Removal};
 pub use key::{Key, Part, keys_of};
-pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name};
+pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name, role_of};
 pub use source::{Capture, Rows, Sink, Source};
 pub use table::{Cascade, Partition, Table, TableName, Watch};
 pub use warehouse::{
     Access, Answer, Dialect, Indexed, Notation, OUR_COLUMNS, Place, Reshape, Reshaped, Warehouse, columns_by_table,
 };
+
+pub use writer::{Reference, Trigger, Writer};
 
 /// The version of everything that we store in a source or a warehouse.
 pub const FORMAT: i64 = 1;

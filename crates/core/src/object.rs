@@ -35,3 +35,8 @@ pub fn object_name(entry: &str, role: &str) -> String {
 pub fn entry_of(object: &str) -> Option<&str> {
     Some(object.trim_start_matches('_').strip_prefix("oncommit_")?.rsplit_once('_')?.0)
 }
+
+/// What an object with this name is to its entry.
+pub fn role_of(object: &str) -> &str {
+    object.rsplit('_').next().unwrap_or_default()
+}

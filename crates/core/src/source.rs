@@ -5,7 +5,7 @@ use std::fmt;
 use arrow::array::{BooleanArray, RecordBatch};
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error, Feed, Installed, Key, Partition, Result, Table};
+use crate::{Column, Error, Feed, Installed, Key, Partition, Result, Table, Writer};
 
 /// Takes a table's rows from several threads. The number is the caller's lane, below
 /// [`crate::lanes::count`], and no two threads share one.
@@ -56,6 +56,11 @@ pub trait Source {
     /// The grants and settings that this capture lacks, each with the statement that mends it.
     fn obstacles(&self, capture: Capture) -> Result<Vec<Error>>;
 
+    /// What a user of this capture should know, though it stops nothing.
+    fn caveats(&self, _capture: Capture) -> Result<Vec<Error>> {
+        Ok(Vec::new())
+    }
+
     /// What any entry has installed here.
     fn installed(&self) -> Result<Vec<Installed>>;
 
@@ -82,8 +87,10 @@ pub trait Source {
     /// the key's bytes. For a table without a key, `keys` are the addresses that the feed gave.
     fn lookup(&self, table: &Table, keys: &[Key], sink: &mut Rows) -> Result<()>;
 
-    /// Streams `SELECT columns FROM from`, in the columns' types.
-    fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()>;
+    /// Streams the rows of a query that stands as a table. Its `from` may hold a user's SQL.
+    fn read(&self, query: &Table, sink: &mut Rows) -> Result<()>;
+
+    fn writer(&self) -> &dyn Writer;
 
     /// Which of `rows`, which hold `columns`, belong in a partition that may no longer exist.
     fn within(&self, _partition: &Partition, _columns: &[Column], rows: &RecordBatch) -> Result<BooleanArray> {

@@ -20,3 +20,18 @@ pub fn join<T>(items: impl IntoIterator<Item = T>, separator: &str, spell: impl 
 pub fn list<T>(items: impl IntoIterator<Item = T>, spell: impl FnMut(T) -> String) -> String {
     join(items, ", ", spell)
 }
+
+/// Whether `name` stands in `sql` as a word of its own, in any case.
+pub fn mentions(sql: &str, name: &str) -> bool {
+    let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
+    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$');
+    let is_word = |at: usize| !sql[..at].ends_with(is_in_word) && !sql[at + name.len()..].starts_with(is_in_word);
+    // Such a name may be quoted in several ways.
+    name.contains(['`', '"']) || sql.match_indices(&name).any(|(at, _)| is_word(at))
+}
+
+/// True where `value` counts seconds since 1970, to before this microsecond. A smaller number, such
+/// as 0 or 20270105, is no such count.
+pub fn is_second_before(value: &str, micros: i64) -> String {
+    format!("{value} BETWEEN 100000000 AND {}", micros / 1_000_000 - 1)
+}

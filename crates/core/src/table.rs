@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, ColumnType, Error, stable_hash};
+use crate::{Column, ColumnType, Error, Row, stable_hash};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableName {
@@ -49,6 +49,8 @@ pub struct Table {
     pub watch: Watch,
     pub partitions: Vec<Partition>,
     pub cascades: Vec<Cascade>,
+    /// Whether its log should give the row of each change, where it would otherwise give the key.
+    pub wants_rows: bool,
 }
 
 /// How many of a table's changes its capture sees. Comparison finds the rest.
@@ -78,12 +80,28 @@ pub struct Cascade {
 }
 
 impl Table {
+    /// A query, for [`crate::Source::read`]. Its values are taken as strictly as a key's.
+    pub fn query(columns: Vec<Column>, from: String) -> Self {
+        Self { key: (0..columns.len()).collect(), columns, from, ..Self::default() }
+    }
+
+    /// With only these of its columns, among which must be the key's.
+    pub fn project(&self, kept: &[usize]) -> Self {
+        let key = self.key.iter().filter_map(|part| kept.iter().position(|index| index == part)).collect();
+        Self { columns: kept.iter().map(|&index| self.columns[index].clone()).collect(), key, ..self.clone() }
+    }
+
     pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
         self.key.iter().map(|&index| &self.columns[index])
     }
 
     pub fn column(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
+    }
+
+    /// The indexes of the columns that none of these rows starts with the name of.
+    pub fn columns_but(&self, named: &[Row]) -> Vec<usize> {
+        (0..self.columns.len()).filter(|&it| !named.iter().any(|row| row.text(0) == self.columns[it].name)).collect()
     }
 
     /// Its name as a config may write it: short, and with its schema.

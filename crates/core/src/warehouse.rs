@@ -1,6 +1,7 @@
 //! A database that we load into.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -8,8 +9,9 @@ use arrow::array::RecordBatch;
 use crate::sql::{ident, list, literal};
 use crate::{Column, ColumnType, Connection, Error, Result, Row, Rows, TableName, render};
 
-/// The times that we add to the end of every table.
-pub const OUR_COLUMNS: [&str; 3] = ["_inserted_at", "_updated_at", "_purged_at"];
+/// The times that we may add to the end of a table.
+pub const OUR_COLUMNS: [&str; 6] =
+    ["_inserted_at", "_updated_at", "_valid_from", "_valid_to", "_purged_at", "_deleted_at"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Access {
@@ -35,6 +37,9 @@ pub trait Warehouse: Connection + Send {
     /// Streams `SELECT columns FROM from`, in the columns' types.
     fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()>;
 
+    /// The names of a query's columns, each with the nearest type of ours.
+    fn describe(&self, select: &str) -> Result<Vec<Column>>;
+
     /// Runs a user's statement, which can neither write nor reach a file.
     fn answer(&self, sql: &str, answer: &mut dyn Answer) -> Result<()>;
 
@@ -42,6 +47,17 @@ pub trait Warehouse: Connection + Send {
     fn lock(&self, name: &str, wait: Duration) -> Result<bool>;
 
     fn unlock(&self, name: &str) -> Result<()>;
+
+    /// Sees to it that what is being removed leaves the warehouse's own file, where we keep that.
+    fn scrub(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes a file that can take this warehouse's place.
+    fn back_up(&self, _file: &Path) -> Result<()> {
+        let error = Error::refused("only a DuckDB warehouse can be backed up to a file");
+        Err(error.help("use the server's own backup, or `oncommit export` for Parquet"))
+    }
 
     /// Whether this connection may be kept between batches.
     fn reusable(&self) -> bool {
@@ -100,9 +116,17 @@ pub trait Answer {
 pub struct Reshape {
     pub columns: Vec<Reshaped>,
     pub dropped: Vec<String>,
+    /// SQL for which rows no recopy will fill.
+    pub retained: String,
 }
 
 impl Reshape {
+    /// What a retyped column is to hold, given the SQL for what it holds now.
+    pub fn conversion(&self, column: &Reshaped, value: &str, type_name: &str) -> String {
+        let cast = format!("CAST({value} AS {type_name})");
+        if column.casts { cast } else { format!("CASE WHEN {} THEN {cast} END", self.retained) }
+    }
+
     pub fn changes_nothing(&self) -> bool {
         let kept = |column: &Reshaped| column.ty.is_none() && column.from.as_ref() == Some(&column.name);
         self.dropped.is_empty() && self.columns.iter().all(kept)
@@ -116,17 +140,9 @@ pub struct Reshaped {
     pub from: Option<String>,
     /// The type of a column that is new or retyped.
     pub ty: Option<ColumnType>,
-    /// Whether every present value casts to the new type. If not, live rows get NULL until the
-    /// recopy in the same transaction fills them.
+    /// Whether every present value casts to the new type. If not, only retained rows are cast, and
+    /// the others get NULL until the recopy in the same transaction fills them.
     pub casts: bool,
-}
-
-impl Reshaped {
-    /// What a retyped column is to hold, given the SQL for what it holds now.
-    pub fn conversion(&self, value: &str, type_name: &str) -> String {
-        let cast = format!("CAST({value} AS {type_name})");
-        if self.casts { cast } else { format!("CASE WHEN _purged_at IS NOT NULL THEN {cast} END") }
-    }
 }
 
 /// Which side of a join has an index to search by.
@@ -185,6 +201,11 @@ pub trait Dialect {
         Vec::new()
     }
 
+    /// A value that [`Warehouse::describe`] gave this type, in a form that [`Warehouse::read`] takes.
+    fn cast(&self, value: &str, ty: &ColumnType) -> String {
+        format!("CAST({value} AS {})", self.type_name(ty))
+    }
+
     /// What makes joins on a scratch table fast, once it is filled.
     fn analyze(&self, _scratch: &str) -> Vec<String> {
         Vec::new()
@@ -213,6 +234,11 @@ pub trait Dialect {
         format!("CAST({} AS timestamptz)", literal(&render::moment(micros, "+00")))
     }
 
+    /// One of our times, some microseconds later.
+    fn later(&self, moment: &str, micros: &str) -> String {
+        format!("{moment} + {micros} * INTERVAL '1 microsecond'")
+    }
+
     /// Opens a transaction that sees one moment.
     fn begin_reading(&self) -> &'static str;
 
@@ -234,6 +260,12 @@ pub trait Dialect {
     /// Deletes the rows of `table`, called `t`, that match a row of `other`.
     fn delete_matching(&self, table: &str, other: &str, condition: &str, _indexed: Indexed) -> String {
         format!("DELETE FROM {table} t USING {other} WHERE {condition}")
+    }
+
+    /// Sets columns in the rows of `table`, called `t`, that match one row of `other`.
+    fn update_matching(&self, table: &str, other: &str, condition: &str, set: &[(&str, &str)]) -> String {
+        let set = list(set, |(column, value)| format!("{column} = {value}"));
+        format!("UPDATE {table} t SET {set} FROM {other} WHERE {condition}")
     }
 
     /// Deletes the rows of `table`, called `t`, for which a condition holds.

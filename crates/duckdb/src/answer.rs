@@ -34,10 +34,7 @@ const HARMLESS: [&str; 17] = [
 ];
 
 pub fn answer(warehouse: &DuckDb, sql: &str, answer: &mut dyn Answer) -> Result<()> {
-    if !warehouse.file.path.exists() {
-        return Err(Error::refused(format!("{} is not there yet", warehouse.file.path.display()))
-            .help("`oncommit run` makes it"));
-    }
+    warehouse.require_file()?;
     refuse_files(warehouse, sql)?;
     warehouse.execute("BEGIN TRANSACTION READ ONLY")?;
     let answered = stream(warehouse, &format!("query({})", literal(sql)), answer);

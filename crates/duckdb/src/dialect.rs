@@ -8,6 +8,22 @@ const RESERVED_SCHEMAS: [&str; 5] = ["temp", "system", "memory", "information_sc
 
 pub struct DuckDialect;
 
+/// The nearest type of ours to the one that DuckDB calls this.
+pub fn type_called(name: &str) -> ColumnType {
+    if let Some(item) = name.strip_suffix("[]").filter(|item| !item.ends_with(']')) {
+        return ColumnType::List(type_called(item).into());
+    }
+    match name {
+        "TINYINT" | "UTINYINT" => ColumnType::Int16,
+        "USMALLINT" | "UINTEGER" => ColumnType::Int64,
+        "UBIGINT" | "HUGEINT" => ColumnType::Decimal { precision: 38, scale: 0 },
+        "FLOAT" => ColumnType::Float32,
+        "BLOB" => ColumnType::Bytes,
+        "TIMESTAMP WITH TIME ZONE" => ColumnType::TimestampTz,
+        _ => name.parse().unwrap_or(ColumnType::Text),
+    }
+}
+
 impl Dialect for DuckDialect {
     fn table(&self, name: &TableName) -> String {
         name.schema.iter().map(|schema| ident(schema) + ".").chain([ident(&name.name)]).collect()
@@ -34,6 +50,10 @@ impl Dialect for DuckDialect {
             ColumnType::List(item) => self.type_name(item) + "[]",
             named_as_ours => named_as_ours.to_string(),
         }
+    }
+
+    fn later(&self, moment: &str, micros: &str) -> String {
+        format!("make_timestamptz(epoch_us({moment}) + {micros})")
     }
 
     fn begin_reading(&self) -> &'static str {
@@ -67,7 +87,7 @@ impl Dialect for DuckDialect {
         let values = list(&reshape.columns, |column| {
             let value = match (&column.from, column.ty.as_ref().map(|ty| self.type_name(ty))) {
                 (Some(from), None) => ident(from),
-                (Some(from), Some(ty)) => column.conversion(&ident(from), &ty),
+                (Some(from), Some(ty)) => reshape.conversion(column, &ident(from), &ty),
                 (None, ty) => format!("CAST(NULL AS {})", ty.unwrap_or_default()),
             };
             format!("{value} AS {}", ident(&column.name))

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,9 +20,14 @@ use oncommit_core::{Access, Error, Result, stop};
 use crate::File;
 use crate::error::{explain, translate};
 use crate::host::Host;
+use crate::rewrite;
+use crate::session::{Local, Request, Session};
 
 /// Left to itself DuckDB names the catalog after the file, which can clash with a schema.
 pub const CATALOG: &str = "_oncommit_warehouse";
+
+/// The old version lets any DuckDB 1.x read the file, and its compression takes a fifth less time.
+pub const STORAGE: &str = "STORAGE_VERSION 'v1.0.0'";
 
 static OPEN: Mutex<BTreeMap<PathBuf, Arc<Instance>>> = Mutex::new(BTreeMap::new());
 
@@ -34,6 +40,8 @@ pub struct Instance {
     access: Access,
     root: Mutex<Connection>,
     pub is_broken: AtomicBool,
+    /// Whether it is waiting to be closed and scrubbed.
+    pub is_spent: AtomicBool,
     /// Shared by every statement that is running.
     pub activity: RwLock<()>,
     locks: Mutex<HashSet<String>>,
@@ -64,6 +72,7 @@ impl Instance {
             access,
             root: Mutex::new(root),
             is_broken: AtomicBool::new(false),
+            is_spent: AtomicBool::new(false),
             activity: RwLock::default(),
             locks: Mutex::default(),
             unlocked: Condvar::new(),
@@ -102,19 +111,40 @@ impl Instance {
 }
 
 /// Makes the file whole under another name, since a crash or a second process would leave DuckDB
-/// with one that it can never open. The old storage version lets any DuckDB 1.x read it, and
-/// its compression takes a fifth less time.
+/// with one that it can never open.
 fn create(path: &Path) -> Result<()> {
     let failed = |error: std::io::Error| explain(&format!("cannot create {}: {error}", path.display()));
     let folder =
         tempfile::Builder::new().prefix(".oncommit").tempdir_in(path.parent().unwrap_or(path)).map_err(failed)?;
     let draft = folder.path().join("draft.duckdb");
-    let attach = format!("ATTACH {} (STORAGE_VERSION 'v1.0.0'); DETACH draft", literal(&draft.to_string_lossy()));
+    let attach = format!("ATTACH {} ({STORAGE}); DETACH draft", literal(&draft.to_string_lossy()));
     Connection::open_in_memory().and_then(|connection| connection.execute_batch(&attach)).map_err(translate)?;
     match tempfile::TempPath::try_from_path(draft).map_err(failed)?.persist_noclobber(path) {
         Err(lost) if lost.error.kind() != std::io::ErrorKind::AlreadyExists => Err(failed(lost.error)),
         _ => Ok(()),
     }
+}
+
+/// Waits for every guest and departing hold, unless we are asked to stop. Two references are left
+/// then: the caller's and the registry's.
+fn is_left_alone(instance: &Arc<Instance>) -> bool {
+    while Arc::strong_count(instance) > 2 {
+        if stop::sleep(Duration::from_millis(2)).is_err() {
+            return false;
+        }
+    }
+    true
+}
+
+/// Only for a file that no session uses, and that none will before it is closed.
+fn scrub(instance: &Arc<Instance>) -> Result<()> {
+    let (session, path) = (Local::new(instance), &instance.file.path);
+    let Some(session) = session.ok().filter(|it| instance.access == Access::Write && rewrite::is_marked(it)) else {
+        return Ok(());
+    };
+    // The new file must not meet the old one's WAL.
+    session.ask(Request::Execute("CHECKPOINT".into()), None, &mut |_| Ok(()))?;
+    rewrite::copy(&session, path, &path.with_added_extension("tmp"), path)
 }
 
 /// Keeps the file open. The last one to go waits for the guests and closes it.
@@ -134,7 +164,11 @@ impl Hold {
         if access == Access::Write && !file.path.exists() {
             create(&file.path)?;
         }
-        let instance = Arc::new(Instance::open(file, access).map_err(translate)?);
+        let inode = || file.path.metadata().ok().map(|found| found.ino());
+        let (before, instance) = (inode(), Arc::new(Instance::open(file, access).map_err(translate)?));
+        if inode() != before {
+            return Err(Error::busy("the file was replaced while it was being opened"));
+        }
         let host = (access == Access::Write).then(|| Host::serve(&instance)).and_then(|host| {
             host.inspect_err(|error| tracing::warn!("other commands must wait for this one: {error}")).ok()
         });
@@ -174,12 +208,16 @@ impl Drop for Hold {
         }
         let host = holders.1.take();
         drop(holders);
+        // A guest may need a second session to finish its work, so the door stays open while one is in.
+        if !is_left_alone(&instance) {
+            return;
+        }
         drop(host);
-        // What is left is ours, the registry's, and one for each guest or departing hold.
-        while Arc::strong_count(&instance) > 2 {
-            if stop::sleep(Duration::from_millis(2)).is_err() {
-                return;
-            }
+        if !is_left_alone(&instance) {
+            return;
+        }
+        if let Err(error) = scrub(&instance) {
+            tracing::warn!("{} still holds removed values in its free space: {error}", instance.file.path.display());
         }
         let mut open = locked(&OPEN);
         open.remove(&instance.file.path);

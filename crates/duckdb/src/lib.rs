@@ -9,8 +9,9 @@ mod error;
 mod guest;
 mod holder;
 mod host;
+mod rewrite;
 mod session;
 mod warehouse;
 mod wire;
 
-pub use warehouse::{File, open};
+pub use warehouse::{File, in_memory, open};

@@ -24,6 +24,8 @@ pub enum Request {
     /// Gives 1 if it was taken.
     Lock(String, Duration),
     Unlock(String),
+    /// Has every session let go of the file, so that it is closed.
+    Close,
 }
 
 pub trait Session: Send {
@@ -97,6 +99,10 @@ impl Session for Local {
                 let taken = self.instance.lock(&name, wait);
                 self.locks.borrow_mut().extend(taken.then_some(name));
                 Ok(taken.into())
+            }
+            Request::Close => {
+                self.instance.is_spent.store(true, Relaxed);
+                Ok(0)
             }
             Request::Unlock(name) => {
                 self.locks

@@ -10,9 +10,10 @@ use arrow::compute::cast;
 use oncommit_core::sql::{ident, list};
 use oncommit_core::*;
 
-use crate::dialect::DuckDialect;
+use crate::dialect::{DuckDialect, type_called};
 use crate::guest::Guest;
 use crate::holder::{CATALOG, Hold};
+use crate::rewrite;
 use crate::session::{self, Local, Request, Session};
 
 /// With our own buffers and DuckDB's uncounted ones, this keeps the process under 1 GB.
@@ -70,6 +71,13 @@ pub fn open(file: &File, access: Access) -> Result<Box<dyn Warehouse>> {
     }
 }
 
+/// An empty warehouse that no file holds, to work out SQL in.
+pub fn in_memory() -> Result<Box<dyn Warehouse>> {
+    let folder =
+        tempfile::tempdir().map_err(|error| Error::refused(format!("cannot make a temporary folder: {error}")))?;
+    open(&File::new(&folder.path().with_extension("duckdb"), None)?, Access::Read)
+}
+
 fn attempt(file: &File, access: Access) -> Result<DuckDb> {
     let hold = match Hold::share(file, access)? {
         Some(hold) => hold,
@@ -82,6 +90,12 @@ fn attempt(file: &File, access: Access) -> Result<DuckDb> {
 }
 
 impl DuckDb {
+    pub(crate) fn require_file(&self) -> Result<()> {
+        let absent =
+            || Error::refused(format!("{} is not there yet", self.file.path.display())).help("`oncommit run` makes it");
+        if self.file.path.exists() { Ok(()) } else { Err(absent()) }
+    }
+
     fn ask(&self, request: Request) -> Result<u64> {
         self.session.ask(request, None, &mut |_| Ok(()))
     }
@@ -152,6 +166,22 @@ impl Warehouse for DuckDb {
         })
     }
 
+    fn describe(&self, select: &str) -> Result<Vec<Column>> {
+        let described = self.select(&format!("DESCRIBE {select}"))?;
+        Ok(described.iter().map(|row| Column::new(row.text(0), type_called(row.text(1)))).collect())
+    }
+
+    fn scrub(&self) -> Result<()> {
+        self.execute(&format!("CREATE TABLE IF NOT EXISTS {} (mark boolean)", rewrite::MARK))?;
+        self.ask(Request::Close).map(drop)
+    }
+
+    fn back_up(&self, file: &Path) -> Result<()> {
+        self.require_file()?;
+        let spill = self.select_one("SELECT current_setting('temp_directory')")?;
+        rewrite::copy(&*self.session, &self.file.path, Path::new(spill.text(0)), file)
+    }
+
     fn answer(&self, sql: &str, answer: &mut dyn Answer) -> Result<()> {
         crate::answer::answer(self, sql, answer)
     }
@@ -166,7 +196,7 @@ impl Warehouse for DuckDb {
 
     /// A guest that stayed would keep its host from ending.
     fn reusable(&self) -> bool {
-        self.hold.as_ref().is_some_and(|hold| !hold.is_broken.load(Relaxed))
+        self.hold.as_ref().is_some_and(|hold| !hold.is_broken.load(Relaxed) && !hold.is_spent.load(Relaxed))
     }
 
     fn rest(&self) -> Result<()> {

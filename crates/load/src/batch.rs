@@ -23,6 +23,7 @@ use crate::install::Purpose;
 use crate::life::Need;
 use crate::mapping::Mapping;
 use crate::publish::Publication;
+use crate::replay::{News, Replay};
 use crate::session::{Attempt, Failure, Look, Session, blame};
 use crate::stage::Stage;
 use crate::{cascade, digest};
@@ -44,7 +45,7 @@ enum Found<'w> {
     ToInstall(Look),
     /// With the indexes of the tables to copy first.
     ToCopy(Look, Vec<usize>),
-    Ready(Look, Stage<'w>),
+    Ready(Look, Box<Stage<'w>>, News),
 }
 
 struct Batch<'s, 'a> {
@@ -104,9 +105,10 @@ impl Batch<'_, '_> {
                 copies.make(session.entry.name, &*session.source, warehouse, &mappings, true)?;
                 Point::Copied.reached();
             }
-            Found::Ready(look, stage) => {
+            Found::Ready(look, stage, news) => {
+                let replay = Replay::stage(session.entry.name, warehouse, &look.survey.mappings, news)?;
                 Point::Staged.reached();
-                let outcome = Publication { look: &look, stage: &stage, copies }.publish(session)?;
+                let outcome = Publication { look: &look, stage: &stage, replay: &replay, copies }.publish(session)?;
                 session.comparisons = stage.comparisons.clone();
 
                 return Ok(Some(outcome));
@@ -201,13 +203,15 @@ fn read<'w>(
         }
     }
     drop(progress);
+    let news = News::read(session, &look, false)?;
+    stage.whole.extend(news.in_doubt(&survey.mappings));
     let copied = live.iter().copied().filter(|&table| needs_copy(table));
     cascade::trace(&*source, warehouse, &survey.mappings, &follows, &mut stage, copied)?;
 
     let whole = live.iter().filter(|&&table| !by_key[table] || stage.whole.contains(&table));
     let whole: Vec<_> = whole.map(|&table| &survey.mappings[table]).collect();
     copies.make(name, &*source, warehouse, &whole, false)?;
-    Ok(Found::Ready(look, stage))
+    Ok(Found::Ready(look, stage.into(), news))
 }
 
 /// Whether an object is to be created or dropped that this batch has not yet tried.
@@ -229,6 +233,7 @@ fn must_install(look: &Look, live: &[usize], altered: &HashSet<String>) -> Attem
 fn compare(session: &Session, look: &Look, stage: &mut Stage) -> Attempt<()> {
     for (table, mapping) in look.survey.mappings.iter().enumerate() {
         let (least, factor) = match mapping.table.watch {
+            _ if mapping.is_relic() => continue,
             Watch::All => continue,
             Watch::Most(_) => (Duration::from_secs(5), 100),
             Watch::Nothing(_) => (Duration::from_secs(1), 10),

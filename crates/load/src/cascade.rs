@@ -7,7 +7,7 @@
 use oncommit_core::sql::{ident, join};
 use oncommit_core::*;
 
-use crate::apply::LIVE;
+use crate::evaluate::reads;
 use crate::mapping::Mapping;
 use crate::session::{Attempt, blame};
 use crate::stage::{Stage, distinct};
@@ -17,12 +17,15 @@ const MOST_SUSPECTS: usize = 500_000;
 
 /// Each of the child's columns with the parent's, as indexes, where the warehouse can join them.
 fn joinable(child: &Mapping, cascade: &Cascade, parent: &Mapping) -> Option<Vec<(usize, usize)>> {
-    let pair = |(ours, theirs): &(String, String)| Some((child.table.column(ours)?, parent.table.column(theirs)?));
+    let pair = |(ours, theirs): &(String, String)| Some((child.plain_column(ours)?, parent.plain_column(theirs)?));
     let pairs: Vec<_> = cascade.columns.iter().map(pair).collect::<Option<_>>()?;
     let usable = |&(ours, theirs): &(usize, usize)| {
         parent.table.key.contains(&theirs) && child.columns[ours].ty == parent.columns[theirs].ty
     };
-    (child.is_keyed() && pairs.iter().all(usable)).then_some(pairs)
+    // A row that `where` left out may come in, and the warehouse has not heard of it.
+    let can_come_in =
+        |(ours, _): &(String, String)| child.transform.filter.as_ref().is_some_and(|sql| reads(sql, ours));
+    (child.has_plain_key() && !cascade.columns.iter().any(can_come_in) && pairs.iter().all(usable)).then_some(pairs)
 }
 
 /// Leaves to comparison the cascades that a batch may not hear of.
@@ -128,7 +131,7 @@ fn suspects(
     let (table, mut keys, mut known) = (warehouse.dialect().table(&mapping.target), Vec::new(), Vec::new());
     read(
         &mapping.key(),
-        &format!("{table} t WHERE {LIVE} AND EXISTS (SELECT 1 FROM {parents} p WHERE {refers})"),
+        &format!("{table} t WHERE {} AND EXISTS (SELECT 1 FROM {parents} p WHERE {refers})", mapping.live("t")),
         &mut keys,
     )?;
     // A statement of its own, since not every warehouse can open a scratch table twice in one.

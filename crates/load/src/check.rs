@@ -12,18 +12,26 @@ pub struct Finding {
     pub error: Error,
 }
 
-fn problem(error: Error) -> Finding {
-    Finding { is_problem: true, error }
+impl Finding {
+    pub(crate) fn problem(error: Error) -> Self {
+        Self { is_problem: true, error }
+    }
+
+    pub(crate) fn note(error: Error) -> Self {
+        Self { is_problem: false, error }
+    }
 }
 
 pub fn check(entry: Entry) -> Vec<Finding> {
     let (from, to) = (&entry.load.from, &entry.load.to);
     let (source, warehouse) = match (entry.databases.source(from), entry.databases.warehouse(to, Access::Read)) {
         (Ok(source), Ok(warehouse)) => (source, warehouse),
-        (source, warehouse) => return [source.err(), warehouse.err()].into_iter().flatten().map(problem).collect(),
+        (source, warehouse) => {
+            return [source.err(), warehouse.err()].into_iter().flatten().map(Finding::problem).collect();
+        }
     };
     let listed = |name: &str, found: Result<Vec<Error>>| -> Vec<_> {
-        found.unwrap_or_else(|error| vec![error]).into_iter().map(|error| problem(error.about(name))).collect()
+        found.unwrap_or_else(|error| vec![error]).into_iter().map(|error| Finding::problem(error.about(name))).collect()
     };
     let mut findings = listed(from, source.obstacles(entry.load.capture));
     let is_obstructed = !findings.is_empty();
@@ -32,17 +40,18 @@ pub fn check(entry: Entry) -> Vec<Finding> {
         Ok(found) => findings.extend(found),
         // The obstacles have said it better.
         Err(_) if is_obstructed => {}
-        Err(error) => findings.push(problem(error)),
+        Err(error) => findings.push(Finding::problem(error)),
     }
     findings
 }
 
 fn inspect(session: &mut Session, look: Look) -> Result<Vec<Finding>> {
-    let survey = &look.survey;
-    let mut findings: Vec<_> = survey.mistakes.iter().cloned().chain(look.stops()).map(problem).collect();
+    let (survey, load) = (&look.survey, session.entry.load);
+    let mut findings: Vec<_> = survey.mistakes.iter().cloned().chain(look.stops()).map(Finding::problem).collect();
     let uninstalled = survey.tables.iter().filter(|table| table.is_captured() && look.awaits_install(table));
-    findings.extend(uninstalled.filter_map(|table| Some(problem(table.obstacle.clone()?.about(&table.name)))));
-    let mut note = |error| findings.push(Finding { is_problem: false, error });
+    findings.extend(uninstalled.filter_map(|table| Some(Finding::problem(table.obstacle.clone()?.about(&table.name)))));
+    let mut note = |error| findings.push(Finding::note(error));
+    session.source.caveats(load.capture)?.into_iter().for_each(|caveat| note(caveat.about(&load.from)));
     if survey.mappings.is_empty() {
         note(
             Error::refused(format!("no table of {} is chosen", session.entry.load.from))
@@ -58,9 +67,8 @@ fn inspect(session: &mut Session, look: Look) -> Result<Vec<Finding>> {
             Watch::Nothing(why) => {
                 Error { message: format!("{}, so it loads by comparison", why.message), ..why.clone() }
             }
-            Watch::All if table.key.is_empty() => {
-                Error::refused("it has no key, so an update or a delete recopies it").help("give it a primary key")
-            }
+            Watch::All if table.key.is_empty() => Error::refused("it has no key, so an update or a delete recopies it")
+                .help("give it a primary key, or state a `key`"),
             Watch::All => continue,
         };
         caveat = caveat.about(&table.name);
@@ -68,11 +76,11 @@ fn inspect(session: &mut Session, look: Look) -> Result<Vec<Finding>> {
     }
     for (mapping, table) in survey.mappings.iter().zip(&survey.tables).filter(|(_, table)| table.problem.is_none()) {
         if let Some(Life::Stopped(why)) = mapping.record.as_ref().map(|record| &record.life) {
-            findings.push(problem(Error::refused(format!("{}: its last batch failed: {why}", table.name))));
+            findings.push(Finding::problem(Error::refused(format!("{}: its last batch failed: {why}", table.name))));
         }
     }
     if session.entry.load.capture == Capture::Poll && survey.mistakes.is_empty() {
-        findings.extend(session.feed.next(&survey.tables).err().map(problem));
+        findings.extend(session.feed.next(&survey.tables).err().map(Finding::problem));
     }
     Ok(findings)
 }

@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{ArrayRef, RecordBatch, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, TimestampMicrosecondArray, new_null_array};
+use arrow::compute::not;
 
 use oncommit_core::crash::Point;
 use oncommit_core::progress::Progress;
 use oncommit_core::*;
 
 use crate::books::{CATALOG, Lock};
-use crate::mapping::Mapping;
+use crate::mapping::{Mapping, kept_rows};
 use crate::session::{Attempt, blame};
+use crate::stated_key;
 
 const ROLE: &str = "copy";
 /// Small tables share a commit, since each one waits for the disk.
@@ -140,16 +142,35 @@ impl Copies {
 }
 
 fn copy(source: &dyn Source, lanes: &Lanes, mapping: &Mapping, staging: TableName, progress: &Progress) -> Result<()> {
-    // Errors name columns as the source does.
-    let ours = mapping.landing_columns().split_off(mapping.columns.len());
-    let (schema, place, at) = (schema_of(mapping.table.columns.iter().chain(&ours)), Place::Table(staging), now());
+    if mapping.is_relic() {
+        return Ok(());
+    }
+    if !mapping.options.key.is_empty() {
+        stated_key::check_table(source, &mapping.table)?;
+    }
+    let unfed = mapping.landing_columns().split_off(mapping.columns.len());
+    let (columns, place, at) = ([mapping.source_named(), unfed.clone()].concat(), Place::Table(staging), now());
+    let append = |lane, values: Vec<ArrayRef>, stamped: &[&str], kept: Option<&BooleanArray>| {
+        let count = values[0].len();
+        let ours = unfed.iter().map(|column| match stamped.contains(&column.name.as_str()) {
+            true => moments(TimestampMicrosecondArray::from_value(at, count)),
+            false => new_null_array(column.ty.field("").data_type(), count),
+        });
+        lanes.append(lane, &place, &kept_rows(&columns, values.into_iter().chain(ours).collect(), kept)?)
+    };
     source.copy(&mapping.table, &|lane, rows| {
         stop::check()?;
-        let count = rows.num_rows();
-        let stamped = moments(TimestampMicrosecondArray::from_value(at, count));
-        let ours = [stamped.clone(), stamped, moments(TimestampMicrosecondArray::new_null(count))];
-        lanes.append(lane, &place, &RecordBatch::try_new(schema.clone(), [rows.columns(), &ours].concat())?)?;
-        progress.add(count);
+        let (values, kept) = mapping.land(&rows)?;
+        // For `Landing::drop_filtered`.
+        if let Some(kept) = kept.as_ref().filter(|_| mapping.marks && mapping.is_keyed()) {
+            let key = |(index, array): (usize, &ArrayRef)| match mapping.table.key.contains(&index) {
+                true => array.clone(),
+                false => new_null_array(array.data_type(), array.len()),
+            };
+            append(lane, values.iter().enumerate().map(key).collect(), &["_deleted_at"], Some(&not(kept)?))?;
+        }
+        append(lane, values, &["_inserted_at", "_updated_at"], kept.as_ref())?;
+        progress.add(rows.num_rows());
         Point::Copying.reached();
         Ok(())
     })

@@ -8,7 +8,6 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use oncommit_core::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed as mix;
 
-use crate::apply::LIVE;
 use crate::mapping::Mapping;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -30,6 +29,13 @@ pub fn key_hashes(mapping: &Mapping, rows: &RecordBatch) -> Vec<u64> {
         [] => row_hashes(mapping, rows),
         key => hashes(key.iter().map(|&index| rows.column(index)), rows.num_rows()),
     }
+}
+
+/// As `key_hashes`, for rows as the source gives them.
+pub fn source_key_hashes(mapping: &Mapping, rows: &RecordBatch) -> Vec<u64> {
+    let key: Vec<_> =
+        mapping.table.key.iter().map(|&index| mapping.transform.conceal(index, rows.column(index))).collect();
+    hashes(&key, rows.num_rows())
 }
 
 pub fn row_hashes(mapping: &Mapping, rows: &RecordBatch) -> Vec<u64> {
@@ -89,12 +95,18 @@ pub fn scan(
     mapping: &Mapping,
     sink: &(dyn Fn(Side, &RecordBatch) + Sync),
 ) -> Result<()> {
-    source.copy(&mapping.table, &|_, rows| stop::check().map(|()| sink(Side::Source, &rows)))?;
+    scan_source(source, mapping, sink)?;
     scan_warehouse(warehouse, mapping, sink)
 }
 
+fn scan_source(source: &dyn Source, mapping: &Mapping, sink: &(dyn Fn(Side, &RecordBatch) + Sync)) -> Result<()> {
+    source.copy(&mapping.table, &|_, rows| {
+        stop::check().and_then(|()| mapping.landed(&rows)).map(|rows| sink(Side::Source, &rows))
+    })
+}
+
 pub fn scan_warehouse(warehouse: &dyn Warehouse, mapping: &Mapping, sink: &dyn Fn(Side, &RecordBatch)) -> Result<()> {
-    let from = format!("{} t WHERE {LIVE}", warehouse.dialect().table(&mapping.target));
+    let from = format!("{} t WHERE {}", warehouse.dialect().table(&mapping.target), mapping.live("t"));
     warehouse.read(&mapping.columns, &from, &mut |rows| stop::check().map(|()| sink(Side::Warehouse, &rows)))
 }
 
@@ -108,8 +120,7 @@ pub fn scan_both(
     let sibling = warehouse.sibling()?;
     thread::scope(|scope| {
         let reader = scope.spawn(move || scan_warehouse(&*sibling, mapping, sink));
-        let copied = source.copy(&mapping.table, &|_, rows| stop::check().map(|()| sink(Side::Source, &rows)));
-        copied.and(lanes::join(reader))
+        scan_source(source, mapping, sink).and(lanes::join(reader))
     })
 }
 

@@ -1,6 +1,8 @@
 //! A table's life in the warehouse: what is stored about it, and what it needs next.
 
-use oncommit_core::{ColumnType, Error, Partition, TableName};
+use std::collections::{BTreeMap, HashMap};
+
+use oncommit_core::{Column, ColumnType, Error, Partition, TableName};
 use serde::{Deserialize, Serialize};
 
 use crate::mapping::Mapping;
@@ -22,18 +24,28 @@ pub enum Life {
 pub struct Record {
     pub source: TableName,
     pub id: Option<i64>,
+    /// The names that it had before.
+    pub aliases: Vec<TableName>,
     /// The warehouse table that this load made for it, and may therefore change.
     pub target: Option<TableName>,
+    pub history: Option<TableName>,
+    /// Whether its history is given new versions.
+    pub is_versioned: bool,
     pub life: Life,
     /// The source's stamp when the table was last copied.
     pub stamp: String,
     /// Which installation of the capture has watched it since.
     pub incarnation: String,
     pub key: Vec<String>,
+    pub filter: Option<String>,
+    /// The columns that the config excluded or hashed.
+    pub concealed: Vec<String>,
     pub columns: Vec<Stored>,
     pub partitions: Vec<Partition>,
     /// Each partition that left, with the time at which its rows were marked purged.
     pub detached: Vec<(i64, i64)>,
+    /// By purge, the version of the ledger up to which it holds the archive's rows.
+    pub archives: BTreeMap<String, i64>,
 }
 
 /// A column of the warehouse table.
@@ -43,11 +55,35 @@ pub struct Stored {
     /// Its name in the source.
     pub source: String,
     pub id: Option<i64>,
+    /// The type that the source delivers it in.
     pub ty: ColumnType,
     /// What `ty` was widened from, if it differs.
     pub natural: ColumnType,
+    pub origin: Origin,
     /// The source no longer has it, and rows keep the value that they last had.
     pub gone: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Source,
+    /// With a hash that tells one `hash_key` from another.
+    Hashed(String),
+    /// With its expression.
+    Added(String),
+}
+
+impl Stored {
+    /// As the warehouse has it.
+    pub fn column(&self) -> Column {
+        Column::new(&self.name, if let Origin::Hashed(_) = self.origin { ColumnType::Text } else { self.ty.clone() })
+    }
+
+    /// Whether both are one column of the source.
+    pub fn is_fed_as(&self, other: &Self) -> bool {
+        self.source == other.source || self.id.is_some() && self.id == other.id && self.name == other.name
+    }
 }
 
 impl Record {
@@ -66,15 +102,15 @@ pub enum Need {
 
 pub const NEW: &str = "it is new";
 
-/// `landed` is the columns that the warehouse table really has. `gap` says why changes were missed.
-pub fn need(mapping: &Mapping, landed: Option<&[String]>, gap: Option<&str>) -> Need {
+/// `tables` is what the warehouse really has. `gap` says why changes were missed.
+pub fn need(mapping: &Mapping, tables: &HashMap<TableName, Vec<String>>, gap: Option<&str>) -> Need {
     if let Some(problem) = &mapping.table.problem {
         return Need::Stop(problem.clone());
     }
-    let Some(record) = mapping.record.as_ref().filter(|record| record.target.is_some()) else {
+    let Some((record, owned)) = mapping.record.as_ref().zip(mapping.owned()) else {
         return Need::Copy(NEW.into());
     };
-    let Some(landed) = landed else {
+    let Some(landed) = tables.get(owned) else {
         return Need::Copy("it is missing from the warehouse".into());
     };
     let reason = match (&record.life, gap) {
@@ -83,7 +119,11 @@ pub fn need(mapping: &Mapping, landed: Option<&[String]>, gap: Option<&str>) -> 
         (Life::Stopped(_), _) => "it was stopped",
         (Life::Gone, _) => "it is back",
         _ if record.source != mapping.table.name || record.target.as_ref() != Some(&mapping.target) => "it was renamed",
-        _ if !record.live_columns().eq(&mapping.stored()) || record.key != mapping.key_names() => "its columns changed",
+        _ if record.filter != mapping.transform.filter => "its `where` changed",
+        _ if mapping.differs_from(record) => "its columns changed",
+        _ if landed.iter().any(|name| name == "_deleted_at") != mapping.marks => "`deletes` changed",
+        _ if record.is_versioned != mapping.options.history.is_some() => "its `history` changed",
+        _ if mapping.history.as_ref().is_some_and(|history| !tables.contains_key(history)) => "its history is missing",
         _ if record.columns.iter().any(|column| column.gone && mapping.options.exclude.contains(&column.source)) => {
             "a column was excluded"
         }

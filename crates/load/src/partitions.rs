@@ -4,7 +4,7 @@ use arrow::compute::filter_record_batch;
 use oncommit_core::sql::{ident, join, list};
 use oncommit_core::*;
 
-use crate::apply::{LIVE, Landing};
+use crate::apply::Landing;
 use crate::life::Record;
 
 const LEFT: &str = "_oncommit_left";
@@ -33,7 +33,14 @@ pub fn follow(
     let mut at = now();
     for partition in record.partitions.iter().filter(|partition| !is_attached(partition.id)) {
         at += 1;
-        mark(source, warehouse, landing, &format!("{LIVE} AND NOT {}", landing.found_in(copy)), partition, at)?;
+        mark(
+            source,
+            warehouse,
+            landing,
+            &format!("{} AND NOT {}", landing.mapping.live("t"), landing.found_in(copy)),
+            partition,
+            at,
+        )?;
         detached.push((partition.id, at));
     }
     Ok(detached)
@@ -50,7 +57,7 @@ fn mark(
 ) -> Result<()> {
     let Landing { dialect, mapping, table, .. } = landing;
     let update = format!("UPDATE {table} t SET _purged_at = {} WHERE {missing}", dialect.moment(at));
-    let indexes: Option<Vec<_>> = partition.columns.iter().map(|name| mapping.table.column(name)).collect();
+    let indexes: Option<Vec<_>> = partition.columns.iter().map(|name| mapping.plain_column(name)).collect();
     let Some(indexes) = indexes.filter(|indexes| !indexes.is_empty()) else {
         // Without the columns to tell by, keeping a deleted row beats losing a purged one.
         return warehouse.execute(&update).map(drop);

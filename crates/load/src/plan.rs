@@ -3,8 +3,8 @@
 use oncommit_core::*;
 
 use crate::Entry;
+use crate::arrival::arrival;
 use crate::life::Need;
-use crate::publish::arrival;
 use crate::session::{Look, Session};
 
 /// Groups of statements, each with a line that says what it is for.
@@ -36,13 +36,11 @@ fn describe(session: &mut Session, look: Look) -> Result<Plan> {
         let Need::Copy(reason) = need else { continue };
         let arrival = arrival(session.entry.name, dialect, survey, mapping);
         let mut statements = dialect.create_schema(&mapping.target);
-        match arrival.shape {
-            Some(_) => statements.extend(arrival.statements),
-            None => {
-                statements.push(dialect.create(&mapping.target, &mapping.landing_columns()));
-                statements.extend(dialect.index(&mapping.target, &mapping.key()));
-            }
+        if arrival.shape.is_none() {
+            statements.push(dialect.create(&mapping.target, &mapping.landing_columns()));
+            statements.extend(dialect.index(&mapping.target, &mapping.key()));
         }
+        statements.extend(arrival.statements);
         plan.warehouse.push((format!("{} is copied, because {reason}", mapping.table.name), statements));
     }
     Ok(plan)

@@ -65,7 +65,8 @@ impl Poll {
 
     /// The keys that are new since the cursor, or None if they are too many.
     fn read(&self, table: &Table, query: &str, cursor: &mut Cursor) -> Result<Option<Vec<Key>>> {
-        let at = Column::new("oncommit_at", ColumnType::Text);
+        // SQLite gives any value as text only from a column that is declared so.
+        let at = Column { native: "TEXT".into(), ..Column::new("oncommit_at", ColumnType::Text) };
         let columns: Vec<_> = table.key_columns().cloned().chain([at.clone()]).collect();
         let with = format!("WITH q ({}) AS ({query}\n)", list(&columns, |column| ident(&column.name)));
         let now = Instant::now();
@@ -76,7 +77,7 @@ impl Poll {
         if let Some((_, low)) = cursor.highs.front() {
             let present = join(table.key_columns(), "", |column| format!(" AND {} IS NOT NULL", ident(&column.name)));
             let recent = format!("SELECT * FROM q WHERE oncommit_at >= {}{present} LIMIT {MOST_ROWS}", literal(low));
-            self.source.read(&columns, &format!("({with} {recent}) r"), &mut |batch| {
+            self.source.read(&Table::query(columns.clone(), format!("({with} {recent}) r")), &mut |batch| {
                 let (stamps, key) = (batch.column(columns.len() - 1), &batch.columns()[..columns.len() - 1]);
                 let stamp = |(row, key)| (key, render::text(stamps, row).unwrap_or_default());
                 rows.extend(keys_of(key).into_iter().enumerate().map(stamp));
@@ -87,8 +88,7 @@ impl Poll {
             *cursor = Cursor::default();
         }
         self.source.read(
-            &[at],
-            &format!("({with} SELECT max(oncommit_at) AS oncommit_at FROM q) r"),
+            &Table::query(vec![at], format!("({with} SELECT max(oncommit_at) AS oncommit_at FROM q) r")),
             &mut |batch| {
                 cursor.highs.extend(render::text(batch.column(0), 0).map(|high| (now, high)));
                 Ok(())

@@ -1,61 +1,29 @@
 //! Commits a batch: rows, shapes, records and the position, together.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use oncommit_core::crash::Point;
 use oncommit_core::*;
 
 use crate::apply::Landing;
+use crate::arrival::{Arrival, arrival};
 use crate::batch::Outcome;
 use crate::books::Books;
-use crate::copy::{Copies, spare_table, staging_table};
+use crate::copy::{Copies, staging_table};
 use crate::life::{Life, NEW, Need, Record};
 use crate::mapping::Mapping;
-use crate::partitions;
+use crate::replay::Replay;
 use crate::session::{Attempt, Look, Session, blame};
-use crate::shape::{Shape, shape};
+use crate::update::Update;
+
 use crate::stage::{Stage, scratch_name};
-use crate::survey::Survey;
 
 pub struct Publication<'a> {
     pub look: &'a Look,
     pub stage: &'a Stage<'a>,
+    pub replay: &'a Replay<'a>,
     pub copies: &'a Copies,
-}
-
-/// How a copy takes its place.
-pub struct Arrival {
-    pub statements: Vec<String>,
-    /// None where the staging table simply becomes the target.
-    pub shape: Option<Shape>,
-}
-
-pub fn arrival(entry: &str, dialect: &dyn Dialect, survey: &Survey, mapping: &Mapping) -> Arrival {
-    let target = &mapping.target;
-    let Some((owned, landed)) = mapping.owned().and_then(|owned| survey.landed.get_key_value(owned)) else {
-        return Arrival { statements: vec![dialect.rename(&staging_table(entry, mapping), target)], shape: None };
-    };
-    let mut statements = Vec::new();
-    if owned.schema != target.schema {
-        let (from, to) = (dialect.table(owned), dialect.table(target));
-        statements.extend([format!("CREATE TABLE {to} AS SELECT * FROM {from}"), format!("DROP TABLE {from}")]);
-    } else if owned != target {
-        statements.push(dialect.rename(owned, target));
-    }
-    let shape = shape(mapping, landed, dialect);
-    let key = mapping.key_names();
-    let is_retyped = |column: &Reshaped| column.ty.is_some() && key.contains(&column.name);
-    let has_new_key = mapping.record.as_ref().is_some_and(|record| record.key != key);
-    let unindex =
-        if has_new_key || shape.reshape.columns.iter().any(is_retyped) { dialect.unindex(target) } else { Vec::new() };
-    let needs_index = has_new_key || !unindex.is_empty() || owned.schema != target.schema;
-    statements.extend(unindex);
-    if !shape.reshape.changes_nothing() {
-        statements.extend(dialect.reshape(target, &spare_table(entry, mapping), &shape.reshape));
-    }
-    if needs_index {
-        statements.extend(dialect.index(target, &mapping.key()));
-    }
-    Arrival { statements, shape: Some(shape) }
 }
 
 impl Publication<'_> {
@@ -65,8 +33,9 @@ impl Publication<'_> {
         let is_copied =
             |&(table, mapping): &(usize, &Mapping)| self.is_live(table) && self.copies.of(mapping).is_some();
         let copied: Vec<_> = survey.mappings.iter().enumerate().filter(is_copied).collect();
+        let touched: BTreeSet<_> = self.stage.staged.iter().chain(self.replay.news.files.keys()).copied().collect();
         let is_settled = session.head.position.is_some() && !session.feed.moved();
-        if is_settled && copied.is_empty() && records.is_empty() && self.stage.staged.is_empty() {
+        if is_settled && copied.is_empty() && records.is_empty() && touched.is_empty() {
             if session.head.note.is_some() {
                 session.books().note(None)?;
             }
@@ -88,6 +57,7 @@ impl Publication<'_> {
             let claim = |(_, it): &(_, &Mapping)| Record {
                 source: it.record.as_ref().map_or(&it.table.name, |old| &old.source).clone(),
                 target: Some(it.target.clone()),
+                history: it.history.clone(),
                 life: Life::NeedsRecopy,
                 ..it.record.clone().unwrap_or_default()
             };
@@ -98,17 +68,20 @@ impl Publication<'_> {
         };
         let committed = transaction(warehouse, || -> Attempt<()> {
             books.advance(&session.head, Some(&session.identity), Some(&position))?;
-            for (&(table, mapping), shape) in copied.iter().zip(early.map_or_else(arrive, Ok)?) {
-                let record = self.merge(session, mapping, shape).map_err(blame(&mapping.table))?;
+            for (&(table, mapping), arrival) in copied.iter().zip(early.map_or_else(arrive, Ok)?) {
+                let record =
+                    Update { session, batch: self, table, mapping }.merge(&arrival).map_err(blame(&mapping.table))?;
                 if mapping.record.as_ref() != Some(&record) || self.look.needs[table] != Need::Follow {
                     books.forget(mapping.record.iter().map(|old| &old.source).filter(|old| **old != record.source))?;
                     records.push(record);
                 }
             }
-            for &table in &self.stage.staged {
+            for &table in &touched {
                 let mapping = &survey.mappings[table];
                 if self.is_live(table) && self.copies.of(mapping).is_none() {
-                    self.follow(warehouse, table, mapping).map_err(blame(&mapping.table))?;
+                    let record =
+                        Update { session, batch: self, table, mapping }.follow().map_err(blame(&mapping.table))?;
+                    records.extend(Some(record).filter(|record| mapping.record.as_ref() != Some(record)));
                 }
             }
             for (entry, table) in survey.inherited.iter().filter(|(entry, _)| entry != books.entry) {
@@ -161,7 +134,7 @@ impl Publication<'_> {
     }
 
     /// Makes a copy exact, and gives its target the right name and shape.
-    fn arrive(&self, session: &Session, table: usize, mapping: &Mapping) -> Attempt<Option<Shape>> {
+    fn arrive(&self, session: &Session, table: usize, mapping: &Mapping) -> Attempt<Arrival> {
         let (entry, dialect) = (session.entry.name, session.warehouse.dialect());
         let staging = staging_table(entry, mapping);
         let mut statements = dialect.index(&staging, &mapping.key());
@@ -170,46 +143,11 @@ impl Publication<'_> {
             statements
                 .extend(Landing { dialect, mapping, table: dialect.table(&staging), carried: &[] }.patch(&scratch));
         }
-        let arrival = arrival(entry, dialect, &self.look.survey, mapping);
-        statements.extend(arrival.statements);
-        session.warehouse.execute_all(&statements).map_err(blame(&mapping.table))?;
-        Ok(arrival.shape)
-    }
-
-    /// Merges a copy into the table that was there before, and gives the table's new record.
-    fn merge(&self, session: &Session, mapping: &Mapping, shape: Option<Shape>) -> Result<Record> {
-        let (table, dialect) = (&mapping.table, session.warehouse.dialect());
-        let mut record = Record {
-            source: table.name.clone(),
-            id: table.id,
-            target: Some(mapping.target.clone()),
-            life: Life::Following,
-            stamp: table.stamp.clone(),
-            incarnation: mapping.incarnation.clone(),
-            key: mapping.key_names(),
-            columns: mapping.stored(),
-            partitions: table.partitions.clone(),
-            detached: Vec::new(),
-        };
-        if let (Some(shape), Some(old)) = (shape, &mapping.record) {
-            let copy = dialect.table(&staging_table(session.entry.name, mapping));
-            let landing = Landing { dialect, mapping, table: dialect.table(&mapping.target), carried: &shape.carried };
-            record.detached = partitions::follow(&*session.source, &*session.warehouse, &landing, &copy, old)?;
-            session.warehouse.execute_all(&landing.merge(&copy))?;
-            record.columns = shape.stored;
-        }
-        Ok(record)
-    }
-
-    fn follow(&self, warehouse: &dyn Warehouse, table: usize, mapping: &Mapping) -> Result<()> {
-        let (dialect, scratch) = (warehouse.dialect(), self.stage.scratch(table).unwrap_or_default());
-        let fed = mapping.landing_columns();
-        let landed = self.look.survey.landed.get(&mapping.target).into_iter().flatten();
-        let carried: Vec<_> = landed.filter(|name| !fed.iter().any(|column| column.name == **name)).cloned().collect();
-        let landing = Landing { dialect, mapping, table: dialect.table(&mapping.target), carried: &carried };
-        if self.stage.doubtful.contains(&table) || matches!(mapping.table.watch, Watch::Most(_)) && mapping.is_keyed() {
-            warehouse.execute(&landing.drop_unchanged(&scratch))?;
-        }
-        warehouse.execute_all(&landing.changes(&scratch))
+        let arrival = arrival(entry, dialect, &self.look.survey, mapping).with_rename(entry, dialect, mapping);
+        session
+            .warehouse
+            .execute_all(&[&statements[..], &arrival.statements].concat())
+            .map_err(blame(&mapping.table))?;
+        Ok(arrival)
     }
 }

@@ -9,7 +9,8 @@ use oncommit_core::*;
 use crate::books::{Books, Head};
 use crate::install::Purpose;
 use crate::life::{self, Need};
-use crate::mapping::{Mapping, Widened};
+use crate::mapper::Widened;
+use crate::mapping::Mapping;
 use crate::poll::Poll;
 use crate::survey::{Survey, Surveyor};
 use crate::{Entry, Load};
@@ -158,11 +159,7 @@ impl<'a> Session<'a> {
         };
         let need = |mapping: &Mapping| match self.failed.get(&mapping.table.name) {
             Some((error, _)) => Need::Stop(error.clone()),
-            _ => life::need(
-                mapping,
-                mapping.owned().and_then(|it| survey.landed.get(it)).map(|it| &it[..]),
-                gap.as_deref(),
-            ),
+            _ => life::need(mapping, &survey.landed, gap.as_deref()),
         };
         Ok(Look { needs: survey.mappings.iter().map(need).collect(), survey })
     }
@@ -183,7 +180,7 @@ impl<'a> Session<'a> {
         self.snapshot(|session| session.look().and_then(|look| read(session, look)))
     }
 
-    fn stranger(&self, message: String) -> Error {
+    pub fn stranger(&self, message: String) -> Error {
         let Load { from, to, .. } = self.entry.load;
         Error::refused(message).help(format!(
             "check the URLs; if they are right, say what happened with `oncommit adopt {from} --as moved|restored|copy` \
@@ -202,7 +199,7 @@ impl<'a> Session<'a> {
         let surveyor = Surveyor {
             entry: self.entry,
             identity: &self.identity,
-            dialect: self.warehouse.dialect(),
+            warehouse: &*self.warehouse,
             widened: &self.widened,
             claims: if self.has_books { self.books().claims()? } else { Vec::new() },
             landed: self.warehouse.tables()?,

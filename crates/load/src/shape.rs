@@ -1,9 +1,9 @@
 //! Decides how a warehouse table changes shape to follow its source. No column is dropped unless
-//! the config excludes it.
+//! the config excludes it, or no longer makes it as it did.
 
 use oncommit_core::{ColumnType, Dialect, OUR_COLUMNS, Reshape, Reshaped};
 
-use crate::life::Stored;
+use crate::life::{Origin, Stored};
 use crate::mapping::Mapping;
 
 pub struct Shape {
@@ -15,7 +15,7 @@ pub struct Shape {
 }
 
 /// `landed` is what the table really has, which may differ from its record: a user can alter it.
-pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Shape {
+pub fn shape(mapping: &Mapping, landed: &[String], ours: &[&str], dialect: &dyn Dialect) -> Shape {
     let recorded = mapping.record.iter().flat_map(|record| &record.columns);
     let mut old: Vec<_> = recorded.filter(|column| landed.contains(&column.name)).collect();
     let is_stranger = |name: &&String| !OUR_COLUMNS.contains(&name.as_str()) && !old.iter().any(|it| it.name == **name);
@@ -23,7 +23,17 @@ pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Sha
     let ids_hold = mapping.record.as_ref().is_some_and(|record| record.id.is_some() && record.id == mapping.table.id);
 
     let mut stored = mapping.stored();
-    let mut reshape = Reshape::default();
+    let retained =
+        match (ours.contains(&"_valid_from"), landed.iter().any(|name| name == "_deleted_at") && mapping.marks) {
+            (true, _) => "1 = 1",
+            (_, true) => "(_purged_at IS NOT NULL OR _deleted_at IS NOT NULL)",
+            _ => "_purged_at IS NOT NULL",
+        };
+    let mut reshape = Reshape { retained: retained.into(), ..Reshape::default() };
+    reshape.dropped.extend(old.extract_if(.., |was| is_obsolete(was, &stored)).map(|was| was.name.clone()));
+    reshape
+        .dropped
+        .extend(landed.iter().filter(|name| *name == "_deleted_at" && !ours.contains(&"_deleted_at")).cloned());
     for column in &stored {
         let is_same = |was: &&Stored| {
             if ids_hold && column.id.is_some() { was.id == column.id } else { !was.gone && was.source == column.source }
@@ -31,12 +41,13 @@ pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Sha
         let is_namesake = |name: &&String| dialect.fold_column(name) == dialect.fold_column(&column.name);
         let (from, was) = if let Some(index) = old.iter().position(is_same) {
             let was = old.remove(index);
-            (Some(was.name.clone()), Some(&was.ty))
+            (Some(was.name.clone()), Some(was.column().ty))
         } else {
             (strangers.iter().position(is_namesake).map(|index| strangers.remove(index).clone()), None)
         };
-        let ty = (was != Some(&column.ty)).then(|| column.ty.clone());
-        let casts = was.is_some_and(|was| always_casts(was, &column.ty));
+        let wanted = column.column().ty;
+        let casts = was.as_ref().is_some_and(|was| always_casts(was, &wanted));
+        let ty = (was.as_ref() != Some(&wanted)).then_some(wanted);
         reshape.columns.push(Reshaped { name: column.name.clone(), from, ty, casts });
     }
 
@@ -59,12 +70,21 @@ pub fn shape(mapping: &Mapping, landed: &[String], dialect: &dyn Dialect) -> Sha
         carried.push(name);
     }
 
-    for name in OUR_COLUMNS.map(String::from) {
+    for name in ours.iter().map(ToString::to_string) {
         let from = landed.contains(&name).then(|| name.clone());
         let ty = from.is_none().then_some(ColumnType::TimestampTz);
         reshape.columns.push(Reshaped { name, from, ty, casts: true });
     }
     Shape { reshape, stored, carried }
+}
+
+/// Whether it holds what an option made, and the config no longer has that option.
+fn is_obsolete(was: &Stored, wanted: &[Stored]) -> bool {
+    match &was.origin {
+        Origin::Source => false,
+        Origin::Hashed(_) => wanted.iter().any(|it| it.is_fed_as(was) && it.origin == Origin::Source),
+        Origin::Added(_) => !wanted.iter().any(|it| it.name == was.name && it.origin == was.origin),
+    }
 }
 
 fn always_casts(from: &ColumnType, to: &ColumnType) -> bool {

@@ -1,13 +1,15 @@
 //! Gathers a batch's changed rows in scratch tables of the warehouse, so that memory stays bounded.
 //!
-//! A scratch table has the table's columns as `c0`, `c1` and so on, then `present`, the first and
-//! last time of the change, and `seq`. Of the rows for one key, the highest `seq` is the truth.
+//! A scratch table has the table's columns as `c0`, `c1` and so on, then `present`, `deleted`, the
+//! first and last time of the change, and `seq`. Of the rows for one key, the highest `seq` is the
+//! truth. A row that `where` leaves out is neither present nor deleted.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use arrow::compute::{and, not};
 use arrow::datatypes::Int64Type;
 use oncommit_core::sql::ident;
 use oncommit_core::*;
@@ -15,9 +17,12 @@ use oncommit_core::*;
 use crate::copy::moments;
 use crate::mapping::Mapping;
 use crate::session::{Attempt, blame};
+use crate::stated_key;
 
 /// A row that was read from the table outranks any that came from a log.
 const READ: i64 = 1 << 62;
+/// SQL for whether a row came from a log.
+pub const IS_LOGGED: &str = "seq < 4611686018427387904";
 /// A later reading outranks an earlier.
 const READING_SHIFT: u32 = 41;
 /// Two spellings of a key can be one key in the warehouse. Then the one that is present wins.
@@ -49,7 +54,8 @@ pub fn scratch_name(table: usize) -> String {
 
 fn scratch_columns(mapping: &Mapping) -> Vec<Column> {
     use ColumnType::{Bool, Int64, TimestampTz};
-    let ours = [("present", Bool), ("first_at", TimestampTz), ("last_at", TimestampTz), ("seq", Int64)];
+    let ours =
+        [("present", Bool), ("deleted", Bool), ("first_at", TimestampTz), ("last_at", TimestampTz), ("seq", Int64)];
     let values = mapping.columns.iter().enumerate().map(|(index, it)| Column::new(format!("c{index}"), it.ty.clone()));
     values.chain(ours.map(|(name, ty)| Column::new(name, ty))).collect()
 }
@@ -124,35 +130,29 @@ impl<'a> Stage<'a> {
         let rank = READ | self.readings << READING_SHIFT;
         let (keys, times): (Vec<_>, Vec<_>) = keys.into_iter().map(|(key, first, last)| (key, (first, last))).unzip();
         let mut stage = |rows: RecordBatch| {
-            let (values, [present, index]) = split(&rows)?;
+            let [present, index] = marks(&rows)?;
             let times = || index.as_primitive::<Int64Type>().values().iter().map(|&index| times[index as usize]);
             let (first, last) = (times().map(|(first, _)| first).collect(), times().map(|(_, last)| last).collect());
             let ranks = present.as_boolean().values().iter().map(|present| if present { rank | PRESENT } else { rank });
-            self.append(table, mapping, values, present.as_boolean(), [first, last], ranks)
+            self.append(table, mapping, &rows, [first, last], ranks)
         };
-        source.lookup(&mapping.table, &keys, &mut stage).map_err(blame(&mapping.table))
+        let unique = || {
+            if mapping.options.key.is_empty() { Ok(()) } else { stated_key::check_keys(source, &mapping.table, &keys) }
+        };
+        source.lookup(&mapping.table, &keys, &mut stage).and_then(|()| unique()).map_err(blame(&mapping.table))
     }
 
     fn logged(&mut self, table: usize, mapping: &Mapping, rows: &RecordBatch) -> Result<()> {
         self.changes += rows.num_rows() as u64;
-        let (values, [present, at]) = split(rows)?;
-        let at = at.as_primitive::<Int64Type>().values().to_vec();
-        self.append(
-            table,
-            mapping,
-            values,
-            present.as_boolean(),
-            [at.clone(), at],
-            std::iter::repeat_n(0, rows.num_rows()),
-        )
+        let at = marks(rows)?[1].as_primitive::<Int64Type>().values().to_vec();
+        self.append(table, mapping, rows, [at.clone(), at], std::iter::repeat_n(0, rows.num_rows()))
     }
 
     fn append(
         &mut self,
         table: usize,
         mapping: &Mapping,
-        values: &[ArrayRef],
-        present: &BooleanArray,
+        rows: &RecordBatch,
         [first, last]: [Vec<i64>; 2],
         ranks: impl Iterator<Item = i64>,
     ) -> Result<()> {
@@ -161,14 +161,15 @@ impl<'a> Stage<'a> {
         if self.staged.insert(table) {
             self.warehouse.execute(&self.warehouse.dialect().create_scratch(&name, &columns))?;
         }
-        // Errors name columns as the source does.
-        columns.iter_mut().zip(&mapping.table.columns).for_each(|(column, source)| column.name = source.name.clone());
+        columns.splice(..mapping.columns.len(), mapping.source_named());
+        let ((values, kept), present) = (mapping.land(rows)?, marks(rows)?[0].as_boolean());
+        let (deleted, present) = (not(present)?, kept.map_or(Ok(present.clone()), |kept| and(present, &kept))?);
         let seq = Int64Array::from_iter_values(ranks.zip(self.rows..).map(|(rank, row)| rank | row));
         self.rows += present.len() as i64;
-        let ours: [ArrayRef; 4] =
-            [Arc::new(present.clone()), moments(first.into()), moments(last.into()), Arc::new(seq)];
+        let ours: [ArrayRef; 5] =
+            [Arc::new(present), Arc::new(deleted), moments(first.into()), moments(last.into()), Arc::new(seq)];
         self.warehouse
-            .append(&Place::Scratch(name), &RecordBatch::try_new(schema_of(&columns), [values, &ours].concat())?)
+            .append(&Place::Scratch(name), &RecordBatch::try_new(schema_of(&columns), [&values[..], &ours].concat())?)
     }
 
     /// The scratch table of a table that has one, in SQL.
@@ -186,7 +187,7 @@ impl Drop for Stage<'_> {
     }
 }
 
-/// A table's values, and the two columns that follow them.
-fn split(rows: &RecordBatch) -> Result<(&[ArrayRef], &[ArrayRef; 2])> {
-    rows.columns().split_last_chunk().ok_or_else(|| Error::refused("the source gave rows without their presence"))
+/// The two columns that follow a table's values.
+fn marks(rows: &RecordBatch) -> Result<&[ArrayRef; 2]> {
+    rows.columns().last_chunk().ok_or_else(|| Error::refused("the source gave rows without their presence"))
 }

@@ -45,7 +45,18 @@ pub struct Status {
 
 pub fn status(entry: Entry) -> Status {
     let read = || Session::open(entry, Access::Read)?.observe(describe);
-    read().unwrap_or_else(|error| Status { state: State::Stuck, reason: Some(error.one_line()), ..Status::default() })
+    read().unwrap_or_else(|error| Status::stuck(&error))
+}
+
+impl Status {
+    pub(crate) fn stuck(error: &Error) -> Self {
+        Self {
+            state: State::Stuck,
+            reason: Some(error.one_line()),
+            is_misconfigured: error.kind == Kind::Config,
+            ..Self::default()
+        }
+    }
 }
 
 fn describe(session: &mut Session, look: Look) -> Result<Status> {

@@ -1,15 +1,18 @@
 //! Holds the config against both catalogs: which tables are loaded, and what each one lacks.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use oncommit_core::*;
-use wildmatch::WildMatch;
 
+use crate::archive::ledger;
 use crate::books::Claim;
+use crate::concealment::leak_by_table;
 use crate::install::{self, Step};
 use crate::life::{Life, Record};
-use crate::mapping::{Mapping, Widened};
-use crate::{Entry, TableOptions, cascade, poll};
+use crate::mapper::{Mapper, Widened};
+use crate::mapping::Mapping;
+use crate::relics::Archives;
+use crate::{Entry, cascade};
 
 #[derive(Default)]
 pub struct Survey {
@@ -28,13 +31,22 @@ pub struct Survey {
     pub mistakes: Vec<Error>,
     /// Every entry that has something installed in the source.
     pub entries: BTreeSet<String>,
+    /// The purges among them, each with its ledger's version.
+    pub ledgers: BTreeMap<String, i64>,
+}
+
+impl Survey {
+    /// Whether the warehouse has a table of this mapping's.
+    pub fn is_landed(&self, mapping: &Mapping) -> bool {
+        mapping.owned().is_some_and(|owned| self.landed.contains_key(owned))
+    }
 }
 
 /// What a survey is made from, besides the source's catalog.
 pub struct Surveyor<'a> {
     pub entry: Entry<'a>,
     pub identity: &'a str,
-    pub dialect: &'a dyn Dialect,
+    pub warehouse: &'a dyn Warehouse,
     pub widened: &'a Widened,
     pub claims: Vec<Claim>,
     pub landed: HashMap<TableName, Vec<String>>,
@@ -42,40 +54,48 @@ pub struct Surveyor<'a> {
 
 impl Surveyor<'_> {
     pub fn survey(self, source: &dyn Source, feed: &dyn Feed) -> Result<Survey> {
-        let Self { entry, dialect, .. } = self;
-        let all = source.tables(entry.load.capture)?;
+        let Self { entry, warehouse, widened, .. } = self;
+        let (mut all, installed) = (source.tables(entry.load.capture)?, source.installed()?);
+        let archives = Archives::read(source, ledger::purges(&installed))?;
         let own = self.claims.iter().filter(|claim| claim.entry == entry.name);
         let mut records: HashMap<_, _> = own.map(|claim| (claim.record.source.clone(), claim.record.clone())).collect();
-        let mut mistakes = unknown_names(entry, &all, &records);
+        all.extend(archives.dropped_tables(&all, &records));
+        let mut mapper =
+            Mapper { entry, warehouse, widened, evaluator: None, mistakes: unknown_names(entry, &all, &records) };
 
-        let globs = |patterns: &[String]| patterns.iter().map(|pattern| WildMatch::new(pattern)).collect::<Vec<_>>();
-        let (wanted, skipped) = (entry.load.tables.as_deref().map(globs), globs(&entry.load.skip));
-        let chosen = |table: &&Table| wanted.as_ref().is_none_or(|it| matches(it, table)) && !matches(&skipped, table);
-        let chosen: Vec<_> = all.iter().filter(chosen).collect();
+        let chosen: Vec<_> = all.iter().filter(|table| entry.load.chooses(table)).collect();
 
         // A name outranks an id, so that a table swapped into place keeps its warehouse table.
         let by_name: Vec<_> = chosen.iter().map(|table| records.remove(&table.name)).collect();
         let mut survey = Survey::default();
         for (table, record) in chosen.into_iter().zip(by_name) {
             let record = record.or_else(|| renamed(table, &mut records));
-            let options = options_of(entry, table).cloned().unwrap_or_default();
             let mut table = table.clone();
             if record.as_ref().is_none_or(|record| record.target.is_none() || record.source != table.name) {
-                table.problem = table.problem.take().or_else(|| self.copy_of_secrets(&table, &all));
+                table.problem = table.problem.take().or_else(|| leak_by_table(entry, &self.claims, &table, &all));
             }
-            if entry.load.capture == Capture::Poll {
-                table.watch = poll::watch(&table, &options);
-            }
-            survey.mappings.push(Mapping::new(entry, table, options, record, self.widened, dialect, &mut mistakes));
+            let aliases = archives.aliases(&table, record.as_ref(), &all);
+            let layouts = archives.layouts(&table.name, &aliases);
+            let mapping = mapper.map(table, record, &layouts)?;
+            survey.mappings.push(Mapping {
+                archived: archives.versions(&mapping.table.name, &aliases),
+                aliases,
+                ..mapping
+            });
         }
         survey.left = records.into_values().collect();
-        survey.mistakes = mistakes;
+        survey.mistakes = mapper.mistakes;
         self.settle_targets(&mut survey);
+        for mapping in survey.mappings.iter_mut().filter(|it| it.owned().is_none_or(|it| !self.landed.contains_key(it)))
+        {
+            mapping.relics = archives.dropped_columns(mapping, &all, warehouse.dialect());
+        }
+        survey.ledgers = archives.ledgers;
         cascade::mark_untraceable(&mut survey.mappings);
 
         survey.tables = survey.mappings.iter().map(|mapping| mapping.table.clone()).collect();
         let captured: Vec<_> = survey.tables.iter().filter(|table| table.is_captured()).cloned().collect();
-        let (wanted, installed) = (feed.wanted(&captured)?, source.installed()?);
+        let wanted = feed.wanted(&captured)?;
         survey.steps = install::steps(entry.name, &wanted, &installed);
         let incarnations = install::incarnations(&wanted, &installed);
         for mapping in &mut survey.mappings {
@@ -88,32 +108,10 @@ impl Surveyor<'_> {
         Ok(survey)
     }
 
-    /// A backup, a rename or a migration's shadow of a table must not leak what that one excludes.
-    fn copy_of_secrets(&self, table: &Table, all: &[Table]) -> Option<Error> {
-        let is_first_run = !self.claims.iter().any(|claim| claim.entry == self.entry.name);
-        if is_first_run || options_of(self.entry, table).is_some() {
-            return None;
-        }
-        let (original, options) = self.entry.load.table.iter().find(|(name, options)| {
-            let present = all.iter().find(|other| other.is_called(name));
-            let columns: Vec<&String> = match present {
-                Some(original) => original.columns.iter().map(|column| &column.name).collect(),
-                None => {
-                    let record = self.claims.iter().find(|claim| is_recorded_as(&claim.record.source, name));
-                    record.iter().flat_map(|claim| claim.record.live_columns()).map(|it| &it.source).collect()
-                }
-            };
-            let shared = columns.iter().filter(|name| table.column(name).is_some()).count();
-            options.exclude.iter().any(|name| table.column(name).is_some()) && 2 * shared > columns.len()
-        })?;
-        let error = Error::refused(format!("it looks like a copy of {original}, which has excluded columns"));
-        let heading = self.entry.heading(&table.name);
-        Some(error.help(format!("add it to `skip`, or write {heading} with exclude = {:?}", options.exclude)))
-    }
-
     /// Gives each warehouse table to one mapping at most, and none that someone else made.
     fn settle_targets(&self, survey: &mut Survey) {
-        let fold = |name: &TableName| self.dialect.fold(name);
+        let dialect = self.warehouse.dialect();
+        let fold = |name: &TableName| dialect.fold(name);
         let landed: HashMap<_, _> = self.landed.keys().map(|name| (fold(name), name)).collect();
         let claims = self.claims.iter().filter_map(|claim| Some((fold(claim.record.target.as_ref()?), claim)));
         let claims: HashMap<_, _> = claims.filter(|(name, _)| landed.contains_key(name)).collect();
@@ -121,7 +119,7 @@ impl Surveyor<'_> {
         for mapping in &mut survey.mappings {
             let (name, target) = (fold(&mapping.target), mapping.target.clone());
             let refusal = match claims.get(&name) {
-                _ if name.schema.is_some() && name.schema == self.dialect.own("loads").schema => {
+                _ if name.schema.is_some() && name.schema == dialect.own("loads").schema => {
                     Some("that schema is oncommit's own".to_owned())
                 }
                 Some(_) if mapping.owned().map(fold).as_ref() == Some(&name) => None,
@@ -142,6 +140,22 @@ impl Surveyor<'_> {
                 mapping.table.problem.get_or_insert(error);
             }
         }
+        let targets: HashMap<_, _> =
+            survey.mappings.iter().map(|it| (fold(&it.target), it.table.name.clone())).collect();
+        for mapping in &mut survey.mappings {
+            let Some(history) = mapping.history.clone() else { continue };
+            let is_ours =
+                mapping.record.as_ref().and_then(|it| it.history.as_ref()).is_some_and(|it| fold(it) == fold(&history));
+            if !is_ours && (landed.contains_key(&fold(&history)) || targets.contains_key(&fold(&history))) {
+                let help = format!(
+                    "add a `rename_to` to {}, or to the table of that name",
+                    self.entry.heading(&mapping.table.name)
+                );
+                let error =
+                    Error::refused(format!("its history cannot land in {history}: that name is taken")).help(help);
+                mapping.table.problem.get_or_insert(error);
+            }
+        }
     }
 
     fn is_abandoned(&self, claim: &Claim, left: &[Record]) -> bool {
@@ -152,18 +166,8 @@ impl Surveyor<'_> {
     }
 }
 
-fn matches(globs: &[WildMatch], table: &Table) -> bool {
-    let [short, long] = table.spellings();
-    // Without its dot, a glob such as `p*` would match all of `public`.
-    globs.iter().any(|glob| glob.matches(&short) || (glob.pattern().contains('.') && glob.matches(&long)))
-}
-
-fn options_of<'a>(entry: Entry<'a>, table: &Table) -> Option<&'a TableOptions> {
-    entry.load.table.iter().find(|(name, _)| table.is_called(name)).map(|(_, options)| options)
-}
-
 /// A record leaves the default schema out, and a config may not.
-fn is_recorded_as(source: &TableName, name: &str) -> bool {
+pub fn is_recorded_as(source: &TableName, name: &str) -> bool {
     name == source.to_string() || name.ends_with(&format!(".{source}"))
 }
 

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use oncommit_core::*;
 
+use crate::archive::folder::Folder;
+use crate::archive::ledger::{self, Ledger};
 use crate::books::{self, Lock};
 use crate::session::Session;
 use crate::{Entry, install};
@@ -40,6 +42,14 @@ pub fn uninstall(entry: Entry, force: bool) -> Result<usize> {
 
 /// As `uninstall`, for an entry that the config does not have, and that another config may.
 pub fn uninstall_unknown(source: &dyn Source, entry: &str, force: bool) -> Result<usize> {
+    if ledger::purges(&source.installed()?).iter().any(|purge| purge == entry) {
+        let error = Error::refused("it is a purge, whose ledger lets a lost warehouse get its purged rows back");
+        return if force {
+            remove_purge(source, entry, None)
+        } else {
+            Err(error.help("put it back in the config, or add --force"))
+        };
+    }
     if !force {
         let is_logged = source.installed()?.iter().any(|object| object.name == object_name(entry, "slot"));
         let mut feed = source.feed(entry, if is_logged { Capture::Log } else { Capture::Triggers })?;
@@ -47,6 +57,20 @@ pub fn uninstall_unknown(source: &dyn Source, entry: &str, force: bool) -> Resul
         refuse_backlog(waiting, "add --force if no other config loads them")?;
     }
     remove(source, entry)
+}
+
+/// Only the ledger can tell which pending files to keep, so those are settled first.
+pub fn remove_purge(source: &dyn Source, purge: &str, folder: Option<Folder>) -> Result<usize> {
+    let ledger = Ledger { source, purge };
+    let layouts = if ledger.creation()?.is_empty() { ledger.layouts()? } else { Vec::new() };
+    let folder = layouts
+        .into_iter()
+        .next()
+        .map(|(layout, _)| folder.unwrap_or(Folder(layout.folder)))
+        .filter(|it| it.0.exists());
+    let _lock = folder.as_ref().map(Folder::lock).transpose()?;
+    folder.map(|folder| crate::purge::settle(&ledger, &folder)).transpose()?;
+    remove(source, purge)
 }
 
 fn unknowable(error: Error) -> Error {

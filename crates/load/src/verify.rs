@@ -10,15 +10,18 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use oncommit_core::progress::Progress;
 use oncommit_core::sql::list;
 use oncommit_core::*;
 
 use crate::Entry;
+use crate::archive::audit;
 use crate::books::{self, Lock};
 use crate::digest::{self, Side, key_hashes, row_hashes};
 use crate::life::{Life, Need};
 use crate::mapping::Mapping;
+use crate::replay::News;
 use crate::session::{Look, Session};
 
 const BUCKETS: u64 = 1 << 16;
@@ -91,7 +94,9 @@ pub fn verify(entry: Entry, chosen: Option<&[TableName]>) -> Result<Vec<Verified
         };
         let verdict = match standing(&mut session, mapping, need)? {
             Some(verdict) => verdict,
-            None => match compare(&mut session, mapping, &pending, &count) {
+            None => match compare(&mut session, mapping, &pending, &count)
+                .and_then(|live| with_purged(&mut session, mapping, live))
+            {
                 Err(error) if matches!(error.kind, Kind::Misfit { .. } | Kind::Busy) => Verdict::Waiting(error.message),
                 Err(error) if error.kind == Kind::Refused => Verdict::Failed(error.one_line()),
                 verdict => verdict?,
@@ -140,7 +145,7 @@ fn compare(
         }
         let skipped = pending.keys.get(name).unwrap_or(&none);
         let exact = |sink: &(dyn Fn(Side, &RecordBatch) + Sync)| digest::scan(&*source, &*warehouse, mapping, sink);
-        let are_named = mapping.is_keyed() && suspects.values().all(|suspect| suspect.key.is_some());
+        let are_named = mapping.has_plain_key() && suspects.values().all(|suspect| suspect.key.is_some());
         let (mut guilty, complete) = match are_named && complete {
             true => (judge(session, mapping, &suspects)?, true),
             false => find(mapping, skipped, &exact, &|_, _| ())?,
@@ -160,6 +165,30 @@ fn compare(
         return Ok(Verdict::Waiting("it is loaded by comparison, and has changed since the last".into()));
     }
     Ok(verdict)
+}
+
+/// Adds the batches whose rows in the warehouse are not those of their file.
+fn with_purged(session: &mut Session, mapping: &Mapping, live: Verdict) -> Result<Verdict> {
+    if mapping.archived.is_empty() || matches!(live, Verdict::Waiting(_)) {
+        return Ok(live);
+    }
+    let files = paired(session, |session, look, _| {
+        let Some(table) = look.survey.mappings.iter().position(|now| now.table.name == mapping.table.name) else {
+            return Ok(Vec::new());
+        };
+        let files = News::read(session, &look, true)?.files.remove(&table).unwrap_or_default();
+        // The files are read without holding the source's snapshot.
+        session.source.end()?;
+        audit::unequal_batches(&*session.warehouse, &look.survey.mappings[table], &files)
+    })?;
+    let files = files.into_iter().map(|path| (Difference::Changed, format!("the purged rows of {}", path.display())));
+    Ok(match live {
+        Verdict::Differs { rows, complete } => {
+            Verdict::Differs { rows: rows.into_iter().chain(files).collect(), complete }
+        }
+        _ if files.len() > 0 => Verdict::Differs { rows: files.collect(), complete: true },
+        equal => equal,
+    })
 }
 
 type Scan<'a> = dyn Fn(&(dyn Fn(Side, &RecordBatch) + Sync)) -> Result<()> + 'a;
@@ -187,7 +216,7 @@ fn find(
     let tallies = Mutex::new(Tallies::new());
     if !examined.is_empty() {
         let is_wanted = |key: u64| examined.contains(&(key % BUCKETS)) && !skipped.contains(&key);
-        scan(&|side, rows| tally(mapping, side, rows, |_, key| is_wanted(key), &tallies))?;
+        scan(&|side, rows| tally(mapping, side, rows, is_wanted, &tallies))?;
     }
     Ok((unsettled(tallies), unbalanced.len() <= room))
 }
@@ -196,33 +225,27 @@ fn find(
 fn judge(session: &Session, mapping: &Mapping, suspects: &Tallies) -> Result<Tallies> {
     let (tallies, keys) = (Mutex::default(), suspects.values().filter_map(|it| it.key.clone()).collect::<Vec<_>>());
     session.source.lookup(&mapping.table, &keys, &mut |rows| {
-        let present = rows.column(mapping.columns.len()).as_boolean();
-        tally(mapping, Side::Source, &rows, |row, _| present.value(row), &tallies);
+        let present = filter_record_batch(&rows, rows.column(mapping.table.columns.len()).as_boolean())?;
+        tally(mapping, Side::Source, &mapping.landed(&present)?, |_| true, &tallies);
         Ok(())
     })?;
-    let sink = |side, rows: &RecordBatch| tally(mapping, side, rows, |_, key| suspects.contains_key(&key), &tallies);
+    let sink = |side, rows: &RecordBatch| tally(mapping, side, rows, |key| suspects.contains_key(&key), &tallies);
     digest::scan_warehouse(&*session.warehouse, mapping, &sink)?;
     Ok(unsettled(tallies))
 }
 
-fn tally(
-    mapping: &Mapping,
-    side: Side,
-    rows: &RecordBatch,
-    wanted: impl Fn(usize, u64) -> bool,
-    tallies: &Mutex<Tallies>,
-) {
-    let all: Vec<_> = (0..mapping.columns.len()).collect();
+fn tally(mapping: &Mapping, side: Side, rows: &RecordBatch, wanted: impl Fn(u64) -> bool, tallies: &Mutex<Tallies>) {
+    let (all, named): (Vec<_>, _) = ((0..mapping.columns.len()).collect(), mapping.source_named());
     let naming = if mapping.is_keyed() { &mapping.table.key } else { &all };
     let mut tallies = tallies.lock().unwrap_or_else(PoisonError::into_inner);
     let hashes = key_hashes(mapping, rows).into_iter().zip(row_hashes(mapping, rows)).enumerate();
-    for (row, (key, hash)) in hashes.filter(|(row, (key, _))| wanted(*row, *key)) {
+    for (row, (key, hash)) in hashes.filter(|(_, (key, _))| wanted(*key)) {
         let tally = tallies.entry(key).or_insert_with(|| {
             let parts: Vec<_> = mapping.table.key.iter().map(|&index| rows.column(index).slice(row, 1)).collect();
             let key = parts.iter().all(|part| part.is_valid(0)).then(|| keys_of(&parts).pop()).flatten();
             let label = list(naming, |&index| {
                 let value = render::text(rows.column(index), row).unwrap_or_else(|| "NULL".into());
-                format!("{}={value:.80}", mapping.table.columns[index].name)
+                format!("{}={value:.80}", named[index].name)
             });
             Tally { key, label, ..Tally::default() }
         });
@@ -269,9 +292,11 @@ fn pending(session: &mut Session, look: &Look) -> Result<Pending> {
         let mut note = |table: usize, rows: Option<&RecordBatch>| {
             let mapping = &survey.mappings[table];
             match rows.filter(|_| mapping.is_keyed()) {
-                Some(rows) => {
-                    pending.keys.entry(mapping.table.name.clone()).or_default().extend(key_hashes(mapping, rows))
-                }
+                Some(rows) => pending
+                    .keys
+                    .entry(mapping.table.name.clone())
+                    .or_default()
+                    .extend(digest::source_key_hashes(mapping, rows)),
                 None => drop(pending.whole.insert(mapping.table.name.clone())),
             }
         };

@@ -186,12 +186,7 @@ impl<'a> Worker<'a> {
             .map(drop)
             .or_else(|error| if error.is_passing() { Ok(()) } else { Err(error) })?;
         while let Some(schedule) = &self.entry.load.schedule {
-            let next = schedule.next()?;
-            tracing::info!("{}: next batch at {}", self.entry.name, next.strftime("%F %T %Z"));
-            // In short sleeps, since the clock may be set or the machine suspended.
-            while let Ok(left) = Duration::try_from(jiff::Timestamp::now().duration_until(next.timestamp())) {
-                stop::sleep(left.min(Duration::from_secs(10)))?;
-            }
+            schedule.wait(self.entry.name)?;
             let outcome = self.next_batch()?;
             tracing::info!("{}: loaded {}", self.entry.name, count(outcome.changes, "change"));
             self.session = None;

@@ -1,4 +1,4 @@
-SELECT trigger_name, event_object_table, action_statement, definer, created
+SELECT trigger_name, event_object_table, action_statement, definer, created, event_manipulation
 FROM information_schema.triggers
-WHERE trigger_schema = DATABASE() AND event_object_schema = DATABASE() AND left(trigger_name, 10) = '_oncommit_'
+WHERE trigger_schema = DATABASE() AND event_object_schema = DATABASE()
 ORDER BY trigger_name

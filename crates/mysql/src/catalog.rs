@@ -20,8 +20,7 @@ pub struct Catalog {
     partitions: ByTable,
     /// InnoDB's own records of each table and its partitions. Empty without the PROCESS privilege.
     storage: ByTable,
-    /// Each of our own: name, table, body, definer and time of creation.
-    pub triggers: Vec<Row>,
+    triggers: Vec<Row>,
 }
 
 /// Nothing else shows that MariaDB dropped a column and added it again, and no trigger fires.
@@ -81,6 +80,11 @@ impl Catalog {
     pub fn own_tables(&self) -> impl Iterator<Item = (&str, String)> {
         let own = self.tables.iter().filter(|row| row.text(0).starts_with("_oncommit_"));
         own.map(|row| (row.text(0), format!("{} {:?}", row.text(2), self.id(row.text(0)))))
+    }
+
+    /// Ours or the application's, each with its name, table, body, definer, time of creation and event.
+    pub fn triggers(&self, ours: bool) -> impl Iterator<Item = &Row> {
+        self.triggers.iter().filter(move |row| row.text(0).starts_with("_oncommit_") == ours)
     }
 
     /// Whether a table was altered in the very second that this was read, so that its time cannot

@@ -16,6 +16,9 @@ const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, 
     sql_mode = 'ANSI_QUOTES,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
     sql_select_limit = 18446744073709551615, net_write_timeout = 3600, wait_timeout = 604800";
 
+/// Well under the smallest `max_allowed_packet` in use.
+const BYTES_PER_INSERT: usize = 1 << 20;
+
 pub struct MySql {
     driver: RefCell<Conn>,
     _cancel: Arc<stop::Cancel>,
@@ -85,6 +88,18 @@ impl MySql {
         Ok(changed)
     }
 
+    /// `insert` goes up to VALUES, and each of `rows` is in its brackets.
+    pub fn insert(&self, insert: &str, rows: impl Iterator<Item = Result<String>>) -> Result<()> {
+        let (mut rows, mut values) = (rows.peekable(), String::new());
+        while let Some(row) = rows.next() {
+            values.extend([if values.is_empty() { "" } else { "," }, &row?]);
+            if values.len() >= BYTES_PER_INSERT || rows.peek().is_none() {
+                self.execute(&format!("{insert} VALUES {}", std::mem::take(&mut values)))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The columns that one statement would give, without running it.
     pub fn describe(&self, sql: &str) -> Result<Vec<mysql::Column>> {
         Ok(self.driver.borrow_mut().prep(sql).map_err(translate)?.columns().to_vec())
@@ -148,7 +163,7 @@ pub fn translate(error: mysql::Error) -> Error {
         return Error::new(Kind::Lost, cause(&error));
     };
     let (kind, help) = match refusal.code {
-        1205 => return Error::busy("another session holds a lock on it"),
+        1205 | 3572 => return Error::busy("another session holds a lock on it"),
         1317 if stop::requested() => (Kind::Interrupted, None),
         1412 => return Error::busy(STALE),
         1213 | 1020 | 1317 | 1969 => (Kind::Busy, None),

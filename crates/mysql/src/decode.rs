@@ -13,7 +13,7 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(column: &'a Column, is_key: bool) -> Self {
-        Self { column, zero_is_null: !is_key && ["date", "datetime", "timestamp"].contains(&Native::of(column).name()) }
+        Self { column, zero_is_null: !is_key && Native::of(column).is_date() }
     }
 
     #[inline]

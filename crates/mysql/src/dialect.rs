@@ -119,6 +119,15 @@ impl Dialect for MySqlDialect {
         literal(&render::moment(micros, ""))
     }
 
+    fn later(&self, moment: &str, micros: &str) -> String {
+        format!("{moment} + INTERVAL {micros} MICROSECOND")
+    }
+
+    /// Every value comes as text anyway.
+    fn cast(&self, value: &str, _ty: &ColumnType) -> String {
+        value.into()
+    }
+
     fn begin_reading(&self) -> &'static str {
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
     }
@@ -137,6 +146,11 @@ impl Dialect for MySqlDialect {
             Indexed::Table => format!("DELETE t FROM {other} STRAIGHT_JOIN {table} t ON {condition}"),
             Indexed::Other => format!("DELETE t FROM {table} t STRAIGHT_JOIN {other} ON {condition}"),
         }
+    }
+
+    fn update_matching(&self, table: &str, other: &str, condition: &str, set: &[(&str, &str)]) -> String {
+        let set = list(set, |(column, value)| format!("t.{column} = {value}"));
+        format!("UPDATE {other} STRAIGHT_JOIN {table} t ON {condition} SET {set}")
     }
 
     fn delete_where(&self, table: &str, condition: &str) -> String {
@@ -173,8 +187,8 @@ impl Dialect for MySqlDialect {
             }
             place = format!("AFTER {name}");
         }
-        let blank =
-            (!blanks.is_empty()).then(|| format!("UPDATE {table} SET {} WHERE _purged_at IS NULL", blanks.join(", ")));
+        let blank = (!blanks.is_empty())
+            .then(|| format!("UPDATE {table} SET {} WHERE NOT ({})", blanks.join(", "), reshape.retained));
         [alter(renames), blank, alter(types)].into_iter().flatten().collect()
     }
 }

@@ -14,5 +14,6 @@ mod source;
 mod triggers;
 mod types;
 mod warehouse;
+mod writer;
 
 pub use server::Server;

@@ -90,27 +90,27 @@ pub fn spell(column: &Column, part: &Part) -> String {
     }
 }
 
-/// One part of each key, in the type that its column is delivered in. A capture logs text as the
-/// column's own bytes, which only the server can convert.
-fn delivered(mysql: &MySql, column: &Column, parts: &[&Part]) -> Result<ArrayRef> {
-    let (decoder, mut batch) = (Decoder::new(column, true), BatchBuilder::new(std::slice::from_ref(column)));
+/// A column's logged values, in the type that it is delivered in. A capture logs text as the
+/// column's own bytes, which only the server can convert, and only the server can spell its JSON.
+pub fn delivered(mysql: &MySql, column: &Column, is_key: bool, parts: &[Option<&Part>]) -> Result<ArrayRef> {
+    let (decoder, mut batch) = (Decoder::new(column, is_key), BatchBuilder::new(std::slice::from_ref(column)));
     let mut push = |text: Option<&[u8]>| decoder.push(&mut batch.columns[0], text).map(|()| _ = batch.end_row(0));
-    let needs_server = Native::of(column).foreign_charset().is_some() || column.natural == ColumnType::Bytes;
-    if needs_server && column.ty == ColumnType::Text {
-        for parts in parts.chunks(1000) {
-            let value = |part: &&Part| {
-                if let Part::Bytes(_) = part {
-                    types::select(column, &spell(column, part))
-                } else {
-                    literal(&String::from_utf8_lossy(&text(part)))
-                }
+    let (native, is_json) = (Native::of(column), column.natural == ColumnType::Json);
+    let is_foreign = native.foreign_charset().is_some() || column.natural == ColumnType::Bytes;
+    if is_json || is_foreign && column.ty == ColumnType::Text {
+        for parts in parts.chunks(if is_key { 1000 } else { 100 }) {
+            let value = |part: &Option<&Part>| match part {
+                None => "NULL".into(),
+                Some(part @ Part::Bytes(_)) => types::select(column, &spell(column, part)),
+                Some(part) if is_json => format!("CAST({} AS json)", spell(column, part)),
+                Some(part) => literal(&String::from_utf8_lossy(&text(part))),
             };
             mysql.stream(&format!("SELECT {}", list(parts, value)), |row| {
                 (0..row.len()).try_for_each(|it| push(bytes(row, it)))
             })?;
         }
     } else {
-        parts.iter().try_for_each(|part| push(Some(&text(part))))?;
+        parts.iter().try_for_each(|part| push(part.map(text).as_deref()))?;
     }
     Ok(batch.take()?.map_or_else(|| new_null_array(column.ty.field("").data_type(), 0), |rows| rows.column(0).clone()))
 }
@@ -143,8 +143,9 @@ pub fn lookup(mysql: &MySql, table: &Table, keys: &[Key], sink: &mut Rows) -> Re
         arrays.iter().map(|array| Ok(take(array, &rows, None)?)).collect::<Result<Vec<_>>>()
     };
     for (keys, first) in keys.chunks(KEYS_PER_LOOKUP).zip((0..).step_by(KEYS_PER_LOOKUP)) {
-        let part =
-            |(part, column)| delivered(mysql, column, &keys.iter().map(|key: &Key| &key[part]).collect::<Vec<_>>());
+        let part = |(part, column)| {
+            delivered(mysql, column, true, &keys.iter().map(|key: &Key| key.get(part)).collect::<Vec<_>>())
+        };
         let parts: Vec<_> = table.key_columns().enumerate().map(part).collect::<Result<_>>()?;
         let keys = keys_of(&parts);
         let mut missing: HashMap<_, u32> = keys.iter().zip(0..).collect();

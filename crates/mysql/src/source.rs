@@ -165,9 +165,10 @@ impl Source for MySqlSource {
             fingerprint,
             incarnation,
         };
-        let tables = catalog.own_tables().filter(|(name, _)| name.ends_with("_log") || name.ends_with("_token"));
+        let tables =
+            catalog.own_tables().filter(|(name, _)| ["log", "token", "ledger", "holds"].contains(&role_of(name)));
         let tables = tables.map(|(name, incarnation)| object("TABLE", name, String::new(), incarnation));
-        let triggers = catalog.triggers.iter().map(|row| {
+        let triggers = catalog.triggers(true).map(|row| {
             object(
                 "TRIGGER",
                 row.text(0),
@@ -209,8 +210,12 @@ impl Source for MySqlSource {
         rows::lookup(self.mysql(), table, keys, sink)
     }
 
-    fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()> {
-        rows::read(self.mysql(), columns, &Vec::from_iter(0..columns.len()), from, sink)
+    fn read(&self, query: &Table, sink: &mut Rows) -> Result<()> {
+        rows::read(self.mysql(), &query.columns, &query.key, &query.from, sink)
+    }
+
+    fn writer(&self) -> &dyn Writer {
+        &*self.shared
     }
 
     fn within(&self, partition: &Partition, columns: &[Column], rows: &RecordBatch) -> Result<BooleanArray> {

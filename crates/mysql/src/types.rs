@@ -35,6 +35,10 @@ impl<'a> Native<'a> {
         self.charset().filter(|charset| !charset.starts_with("utf8"))
     }
 
+    pub fn is_date(self) -> bool {
+        ["date", "datetime", "timestamp"].contains(&self.name())
+    }
+
     pub fn is_number(self) -> bool {
         let integers = ["tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year"];
         integers.iter().chain(&["decimal", "float", "double"]).any(|name| *name == self.name())

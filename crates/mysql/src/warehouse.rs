@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
-use mysql::consts::ColumnType::{MYSQL_TYPE_BIT, MYSQL_TYPE_JSON};
+use mysql::consts::ColumnType::*;
 use oncommit_core::sql::literal;
 use oncommit_core::*;
 
@@ -15,8 +15,6 @@ use crate::dialect::MySqlDialect;
 use crate::grants::Grants;
 use crate::{Server, rows};
 
-/// Well under the smallest `max_allowed_packet` in use.
-const BYTES_PER_INSERT: usize = 1 << 20;
 const BINARY_CHARSET: u16 = 63;
 
 struct MySqlWarehouse {
@@ -85,25 +83,20 @@ impl Warehouse for MySqlWarehouse {
 
     /// By INSERT, since LOAD DATA LOCAL is often off, and turns errors into warnings.
     fn append(&self, table: &Place, rows: &RecordBatch) -> Result<()> {
-        let (insert, mut values, mut text) =
-            (format!("INSERT INTO {} VALUES ", table.sql(&self.dialect)), String::new(), String::new());
-        for row in 0..rows.num_rows() {
-            values.push_str(if values.is_empty() { "(" } else { ",(" });
+        let mut text = String::new();
+        let values = |row| {
+            let mut values = String::with_capacity(256);
             for (array, field) in rows.columns().iter().zip(rows.schema_ref().fields()) {
+                values.push(if values.is_empty() { '(' } else { ',' });
                 spell(&mut values, &mut text, array, row).ok_or_else(|| {
                     let message =
                         format!("the column {} holds a value that MySQL cannot keep in its type", field.name());
                     Error::new(Kind::Misfit { column: field.name().clone(), wider: ColumnType::Text }, message)
                 })?;
-                values.push(',');
             }
-            values.pop();
-            values.push(')');
-            if values.len() >= BYTES_PER_INSERT || row + 1 == rows.num_rows() {
-                self.execute(&(insert.clone() + &std::mem::take(&mut values)))?;
-            }
-        }
-        Ok(())
+            Ok(values + ")")
+        };
+        self.mysql.insert(&format!("INSERT INTO {}", table.sql(&self.dialect)), (0..rows.num_rows()).map(values))
     }
 
     fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()> {
@@ -111,6 +104,10 @@ impl Warehouse for MySqlWarehouse {
             |it: &Column| Column { native: self.dialect.type_name(&it.ty), ..Column::new(&it.name, it.ty.clone()) };
         let columns: Vec<_> = columns.iter().map(own).collect();
         rows::read(&self.mysql, &columns, &[], from, sink)
+    }
+
+    fn describe(&self, select: &str) -> Result<Vec<Column>> {
+        Ok(self.mysql.describe(select)?.iter().map(|it| Column::new(it.name_str(), nearest_type(it))).collect())
     }
 
     fn answer(&self, sql: &str, answer: &mut dyn Answer) -> Result<()> {
@@ -128,11 +125,7 @@ impl Warehouse for MySqlWarehouse {
             _ => Notation::Text,
         };
         answer.columns(columns.iter().map(|column| (column.name_str().into_owned(), notation(column))).collect())?;
-        let is_binary = |column: &mysql::Column| {
-            let ty = column.column_type();
-            column.character_set() == BINARY_CHARSET
-                && (ty.is_character_type() || ty.is_geometry_type() || ty == MYSQL_TYPE_BIT)
-        };
+
         let streamed = self.mysql.stream(sql, |row| {
             stop::check()?;
             let text = |(index, column)| {
@@ -155,6 +148,25 @@ impl Warehouse for MySqlWarehouse {
 
     fn unlock(&self, name: &str) -> Result<()> {
         self.execute(&format!("DO release_lock({})", self.lock_name(name))).map(drop)
+    }
+}
+
+fn is_binary(column: &mysql::Column) -> bool {
+    let ty = column.column_type();
+    column.character_set() == BINARY_CHARSET
+        && (ty.is_character_type() || ty.is_geometry_type() || ty == MYSQL_TYPE_BIT)
+}
+
+fn nearest_type(column: &mysql::Column) -> ColumnType {
+    match column.column_type() {
+        MYSQL_TYPE_NEWDECIMAL => ColumnType::Decimal { precision: 38, scale: column.decimals().min(30) },
+        MYSQL_TYPE_FLOAT => ColumnType::Float32,
+        MYSQL_TYPE_DOUBLE => ColumnType::Float64,
+        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => ColumnType::Date,
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => ColumnType::Timestamp,
+        _ if is_binary(column) => ColumnType::Bytes,
+        ty if ty.is_numeric_type() => ColumnType::Int64,
+        _ => ColumnType::Text,
     }
 }
 

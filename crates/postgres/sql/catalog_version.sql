@@ -11,6 +11,8 @@ FROM (
   UNION ALL SELECT xmin FROM pg_proc WHERE oid >= 16384
   UNION ALL SELECT xmin FROM pg_index WHERE indrelid >= 16384 AND indrelid IN (SELECT oid FROM class)
   UNION ALL SELECT xmin FROM pg_trigger WHERE NOT tgisinternal OR tgparentid <> 0
+  UNION ALL SELECT xmin FROM pg_constraint WHERE contype = 'f'
+  UNION ALL SELECT xmin FROM pg_rewrite WHERE ev_type = '4'
   UNION ALL SELECT xmin FROM pg_enum
   UNION ALL SELECT xmin FROM pg_inherits
   UNION ALL SELECT xmin FROM pg_publication

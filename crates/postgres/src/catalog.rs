@@ -144,7 +144,7 @@ fn table(
             Watch::All
         },
         partitions: tree.iter().filter_map(partition).collect(),
-        cascades: Vec::new(),
+        ..Table::default()
     }
 }
 

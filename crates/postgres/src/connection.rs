@@ -6,6 +6,8 @@ use std::error::Error as _;
 use std::pin::pin;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::SinkExt;
 use oncommit_core::{Connection, Error, Kind, Result, Row, stop};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
@@ -75,6 +77,15 @@ impl Postgres {
         self.prepared.borrow_mut().insert(sql, statement.clone());
         self.wait(async {
             self.client.query_one(&statement, &[]).await.and_then(|row| row.try_get(0)).map_err(translate)
+        })
+    }
+
+    /// `target` is a table and any list of its columns, and `text` is rows in COPY's own format.
+    pub fn copy_in(&self, target: &str, text: Vec<u8>) -> Result<()> {
+        self.wait(async {
+            let mut sink = pin!(self.client.copy_in(&format!("COPY {target} FROM STDIN")).await.map_err(translate)?);
+            sink.send(Bytes::from(text)).await.map_err(translate)?;
+            sink.finish().await.map(drop).map_err(translate)
         })
     }
 

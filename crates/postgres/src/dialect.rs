@@ -65,6 +65,12 @@ impl Dialect for PostgresDialect {
         index.into_iter().chain([format!("ANALYZE {table}")]).collect()
     }
 
+    /// Casting a number to a decimal would round it.
+    fn cast(&self, value: &str, ty: &ColumnType) -> String {
+        let name = if let ColumnType::Decimal { .. } = ty { "numeric".into() } else { self.type_name(ty) };
+        format!("CAST({value} AS {name})")
+    }
+
     fn analyze(&self, scratch: &str) -> Vec<String> {
         vec![format!("ANALYZE {}", ident(scratch))]
     }
@@ -100,14 +106,14 @@ impl Dialect for PostgresDialect {
         actions.extend(retyped.iter().map(|(column, ty)| {
             // There is no cast between most types, but there is through text.
             let value = if column.casts { ident(&column.name) } else { format!("{}::text", ident(&column.name)) };
-            format!("ALTER {} TYPE {ty} USING {}", ident(&column.name), column.conversion(&value, ty))
+            format!("ALTER {} TYPE {ty} USING {}", ident(&column.name), reshape.conversion(column, &value, ty))
         }));
         let table = self.table(table);
         let move_ours = (!added.is_empty()).then(|| {
             let declarations = format!(
                 "DECLARE target regclass := {}; names text[] := ARRAY[{}];",
                 literal(&table),
-                list(OUR_COLUMNS, literal)
+                list(reshape.columns.iter().filter(|it| OUR_COLUMNS.contains(&&*it.name)), |it| literal(&it.name))
             );
             format!("DO {}", literal(&format!("{declarations}\n{}", include_str!("../sql/move_last.sql"))))
         });

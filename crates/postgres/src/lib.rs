@@ -15,5 +15,6 @@ mod tls;
 mod triggers;
 mod types;
 mod warehouse;
+mod writer;
 
 pub use server::Server;

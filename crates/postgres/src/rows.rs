@@ -165,7 +165,7 @@ fn values_table(natives: &[&str], arrays: impl Iterator<Item = String>) -> Strin
     format!("(SELECT {casts}, n FROM ROWS FROM ({arrays}) WITH ORDINALITY u({names}, n)) k({names}, n)")
 }
 
-fn spell(part: &Part) -> Cow<'_, str> {
+pub fn spell(part: &Part) -> Cow<'_, str> {
     match part {
         Part::Int(number) => number.to_string().into(),
         Part::Real(bits) => format!("{:?}", f64::from_bits(*bits)).into(),

@@ -1,6 +1,6 @@
 //! A PostgreSQL database as a [`Source`].
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -19,6 +19,8 @@ use crate::slot::slot_name;
 pub struct Shared {
     pub postgres: Postgres,
     catalog: RefCell<Rc<Catalog>>,
+    /// Whether the session has the role's search path, and not ours.
+    pub has_own_path: Cell<bool>,
 }
 
 impl Shared {
@@ -39,7 +41,11 @@ struct PostgresSource {
 }
 
 pub fn open(server: &Server) -> Result<Box<dyn Source>> {
-    let shared = Rc::new(Shared { postgres: Postgres::connect_politely(server)?, catalog: RefCell::default() });
+    let shared = Rc::new(Shared {
+        postgres: Postgres::connect_politely(server)?,
+        catalog: RefCell::default(),
+        has_own_path: Cell::new(false),
+    });
     Ok(Box::new(PostgresSource { shared, read: RefCell::default() }))
 }
 
@@ -96,10 +102,18 @@ impl Source for PostgresSource {
         Ok(tables)
     }
 
-    /// A slot that no one reads can fill the server's disk, unless the server caps it.
     fn captures(&self) -> Result<Vec<Capture>> {
-        let is_capped = self.postgres().select_one("SHOW max_slot_wal_keep_size")?.text(0) != "-1";
-        Ok(is_capped.then_some(Capture::Log).into_iter().chain([Capture::Triggers, Capture::Poll]).collect())
+        let is_safe = self.caveats(Capture::Log)?.is_empty();
+        Ok(is_safe.then_some(Capture::Log).into_iter().chain([Capture::Triggers, Capture::Poll]).collect())
+    }
+
+    fn caveats(&self, capture: Capture) -> Result<Vec<Error>> {
+        let is_uncapped = self.postgres().select_one("SHOW max_slot_wal_keep_size")?.text(0) == "-1";
+        Ok(unmet([(
+            capture == Capture::Log && is_uncapped,
+            "while no `run` reads the slot, it can fill the server's disk".into(),
+            "ALTER SYSTEM SET max_slot_wal_keep_size = '20GB', then reload the server".into(),
+        )]))
     }
 
     fn obstacles(&self, capture: Capture) -> Result<Vec<Error>> {
@@ -203,11 +217,13 @@ impl Source for PostgresSource {
         rows::lookup(self.postgres(), &self.shared.catalog().types, table, keys, sink)
     }
 
-    fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()> {
-        // A user's SQL names tables by the role's own search path.
-        self.postgres().execute("RESET search_path")?;
-        let read = Selection::by_name(&self.shared.catalog().types, columns).read_query(self.postgres(), from, sink);
-        read.and(self.postgres().execute("SET search_path = pg_catalog").map(drop))
+    fn read(&self, query: &Table, sink: &mut Rows) -> Result<()> {
+        let selection = Selection::by_name(&self.shared.catalog().types, &query.columns);
+        self.shared.as_the_role(|| selection.read_query(self.postgres(), &query.from, sink))
+    }
+
+    fn writer(&self) -> &dyn Writer {
+        &*self.shared
     }
 
     fn within(&self, partition: &Partition, columns: &[Column], rows: &RecordBatch) -> Result<BooleanArray> {

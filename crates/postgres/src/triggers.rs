@@ -18,22 +18,28 @@ pub fn own_table(entry: &str, role: &str) -> String {
     format!("oncommit.{}", ident(&object_name(entry, role)))
 }
 
+/// Here and below, the grants matter where an administrator applies the plan.
+pub fn create_schema(postgres: &Postgres) -> Result<Vec<String>> {
+    let has_schema = postgres.select_one("SELECT to_regnamespace('oncommit') IS NOT NULL")?.flag(0);
+    let grant = format!("GRANT USAGE ON SCHEMA oncommit TO {}", ident(&postgres.role));
+    Ok(if has_schema { Vec::new() } else { vec!["CREATE SCHEMA IF NOT EXISTS oncommit".into(), grant] })
+}
+
+pub fn create_own(postgres: &Postgres, entry: &str, role: &str, create: String) -> Vec<String> {
+    let (table, grantee) = (own_table(entry, role), ident(&postgres.role));
+    vec![create, format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {table} TO {grantee}")]
+}
+
 /// The log has no index, to cost writers less. Its replica identity lets someone publish all tables.
 pub fn own_tables(postgres: &Postgres, entry: &str, tokens: &Tokens) -> Result<[Object; 2]> {
-    let (log, role) = (own_table(entry, "log"), ident(&postgres.role));
-    let has_schema = postgres.select_one("SELECT to_regnamespace('oncommit') IS NOT NULL")?.flag(0);
-    // The grants matter where an administrator applies the plan.
-    let schema = ["CREATE SCHEMA IF NOT EXISTS oncommit".into(), format!("GRANT USAGE ON SCHEMA oncommit TO {role}")];
-    let grant = |name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {} TO {role}", own_table(entry, name));
-    let create_log = vec![
-        format!(
-            "CREATE TABLE {log} (\n  tag bigint,\n  at timestamptz DEFAULT statement_timestamp(),\n  \
+    let log = own_table(entry, "log");
+    let create = format!(
+        "CREATE TABLE {log} (\n  tag bigint,\n  at timestamptz DEFAULT statement_timestamp(),\n  \
              xid xid8 DEFAULT pg_current_xact_id(),\n  key text,\n  more text[]\n) WITH (autovacuum_vacuum_scale_factor = 0)"
-        ),
-        format!("ALTER TABLE {log} REPLICA IDENTITY FULL"),
-        grant("log"),
-    ];
-    let create_tokens = [if has_schema { &[] } else { &schema[..] }, &[tokens.create(""), grant("token")]].concat();
+    );
+    let mut create_log = create_own(postgres, entry, "log", create);
+    create_log.push(format!("ALTER TABLE {log} REPLICA IDENTITY FULL"));
+    let create_tokens = [create_schema(postgres)?, create_own(postgres, entry, "token", tokens.create(""))].concat();
     let object =
         |name, create| Object { name: object_name(entry, name), tag: None, create, fingerprint: String::new() };
     Ok([object("token", create_tokens), object("log", create_log)])

@@ -1,13 +1,12 @@
 //! A PostgreSQL database as a [`Warehouse`].
 
 use std::collections::HashMap;
-use std::pin::pin;
+
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use bytes::Bytes;
-use futures_util::SinkExt;
-use oncommit_core::sql::{ident, literal};
+
+use oncommit_core::sql::{ident, list, literal};
 use oncommit_core::*;
 use tokio_postgres::types::Type;
 
@@ -97,12 +96,7 @@ impl Warehouse for PostgresWarehouse {
         let text = render::tab_separated(rows, |column, value| {
             if value.contains('\0') { Err(Error::misfit(column, &ColumnType::Text, ColumnType::Bytes)) } else { Ok(()) }
         })?;
-        let copy = format!("COPY {} FROM STDIN", table.sql(&self.dialect));
-        self.postgres.wait(async {
-            let mut sink = pin!(self.postgres.client.copy_in(&copy).await.map_err(translate)?);
-            sink.send(Bytes::from(text)).await.map_err(translate)?;
-            sink.finish().await.map(drop).map_err(translate)
-        })
+        self.postgres.copy_in(&table.sql(&self.dialect), text)
     }
 
     fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()> {
@@ -110,6 +104,22 @@ impl Warehouse for PostgresWarehouse {
         let own = |column: &Column| Column::new(&column.name, column.ty.clone());
         let types = Types::default();
         Selection::by_name(&types, &columns.iter().map(own).collect::<Vec<_>>()).read_query(&self.postgres, from, sink)
+    }
+
+    fn describe(&self, select: &str) -> Result<Vec<Column>> {
+        let statement = self.postgres.wait(async { self.postgres.client.prepare(select).await.map_err(translate) })?;
+        let names =
+            list(statement.columns(), |it| format!("format_type({}, {})", it.type_().oid(), it.type_modifier()));
+        let natives = self.select_one(&format!("SELECT {names}"))?;
+        let column = |(index, column): (usize, &tokio_postgres::Column)| {
+            let ty = match natives.text(index) {
+                "numeric" => ColumnType::Decimal { precision: 38, scale: 10 },
+                "text[]" => ColumnType::List(ColumnType::Text.into()),
+                native => Types::default().natural(native),
+            };
+            Column::new(column.name(), ty)
+        };
+        Ok(statement.columns().iter().enumerate().map(column).collect())
     }
 
     fn answer(&self, sql: &str, answer: &mut dyn Answer) -> Result<()> {

@@ -51,18 +51,25 @@ pub fn uniques(sqlite: &Sqlite, table: &str) -> Result<Vec<Unique>> {
     Ok(indexes.collect())
 }
 
-/// The terms and the condition of a CREATE INDEX, without comments or sort orders.
-fn parse(sql: &str) -> (Vec<String>, Option<String>) {
-    let (mut terms, mut text, mut depth, mut rest) = (Vec::new(), String::new(), 0, sql);
-    let mut is_closed = false;
-    while let Some(first) = rest.chars().next() {
+/// Words, quoted spans, comments and single characters, which together are all of `rest`.
+pub fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
         let spans = [("'", "'"), ("\"", "\""), ("`", "`"), ("[", "]"), ("--", "\n"), ("/*", "*/")];
-        let length =
-            spans.iter().find(|(start, _)| rest.starts_with(start)).map_or(first.len_utf8(), |(start, end)| {
-                rest[start.len()..].find(end).map_or(rest.len(), |at| start.len() + at + end.len())
-            });
+        let word = rest.find(|c: char| !c.is_alphanumeric() && !"_$".contains(c)).unwrap_or(rest.len());
+        let plain = word.max(rest.chars().next()?.len_utf8());
+        let length = spans.iter().find(|(start, _)| rest.starts_with(start)).map_or(plain, |(start, end)| {
+            rest[start.len()..].find(end).map_or(rest.len(), |at| start.len() + at + end.len())
+        });
         let token;
         (token, rest) = rest.split_at(length);
+        Some(token)
+    })
+}
+
+/// The terms and the condition of a CREATE INDEX, without comments or sort orders.
+fn parse(sql: &str) -> (Vec<String>, Option<String>) {
+    let (mut terms, mut text, mut depth, mut is_closed) = (Vec::new(), String::new(), 0, false);
+    for token in tokens(sql) {
         depth += i32::from(token == "(") - i32::from(token == ")");
         match (token, depth) {
             _ if token.starts_with("--") || token.starts_with("/*") => text.push(' '),

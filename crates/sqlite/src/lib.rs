@@ -9,5 +9,6 @@ mod rows;
 mod source;
 mod triggers;
 mod types;
+mod writer;
 
 pub use source::open;

@@ -116,6 +116,10 @@ pub fn lookup(sqlite: &Sqlite, table: &Table, layout: &Layout, keys: &[Key], sin
     let mut reader = Reader::new(&table.columns, &table.key, &table.lookup_columns());
     let condition = match &layout.rowid {
         Some(rowid) if table.key.is_empty() || layout.is_keyed_by_rowid => format!("{} = ?1", rowid.sql),
+        // The config states this key, and the table has none.
+        _ if layout.key.is_empty() => join(table.key_columns().zip(1..), " AND ", |(column, number)| {
+            format!("{0} = ?{number} AND {0} = ?{number} COLLATE BINARY", ident(&column.name))
+        }),
         // The index's collation finds the row, and its bytes decide whether it is this one.
         _ => join(layout.key.iter().zip(table.key_columns()).zip(1..), " AND ", |((term, column), number)| {
             let is_classed = column.ty == ColumnType::Mixed && is_typeless(&column.native);

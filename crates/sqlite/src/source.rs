@@ -100,6 +100,12 @@ impl Source for SqliteSource {
         })
     }
 
+    fn caveats(&self, _capture: Capture) -> Result<Vec<Error>> {
+        let is_wal = self.0.sqlite.select_one("PRAGMA journal_mode")?.text(0) == "wal";
+        let fact = "it is not in WAL mode, so the application's writes wait while we read";
+        Ok(unmet([(!is_wal, fact.into(), "PRAGMA journal_mode = WAL".into())]))
+    }
+
     fn installed(&self) -> Result<Vec<Installed>> {
         triggers::installed(&self.0.sqlite)
     }
@@ -132,12 +138,12 @@ impl Source for SqliteSource {
         rows::lookup(&self.0.sqlite, table, &self.0.layout(table), keys, sink)
     }
 
-    fn read(&self, columns: &[Column], from: &str, sink: &mut Rows) -> Result<()> {
-        // A column that we made up has no declared type, and may be given as text whatever it holds.
-        let declared = |column: &Column| Column { native: "TEXT".into(), ..column.clone() };
-        let columns: Vec<_> =
-            columns.iter().map(|it| if it.ty == ColumnType::Text { declared(it) } else { it.clone() }).collect();
-        rows::read(&self.0.sqlite, &columns, &[], from, sink)
+    fn read(&self, query: &Table, sink: &mut Rows) -> Result<()> {
+        rows::read(&self.0.sqlite, &query.columns, &query.key, &query.from, sink)
+    }
+
+    fn writer(&self) -> &dyn Writer {
+        &*self.0
     }
 }
 

@@ -73,18 +73,23 @@ impl Running {
 
     #[track_caller]
     pub fn wait_for(&mut self, words: &str) {
-        self.wait_until(|running| running.log().contains(words));
+        assert!(self.comes_to(|running| running.log().contains(words)), "it ended first");
     }
 
     #[track_caller]
     pub fn wait_until_frozen(&mut self) {
-        self.wait_until(|running| running.status("State").starts_with('T'));
+        assert!(self.freezes(), "it ended first");
+    }
+
+    /// Waits until it has frozen or ended, and says which.
+    pub fn freezes(&mut self) -> bool {
+        self.comes_to(|running| running.status("State").starts_with('T'))
     }
 
     #[track_caller]
-    fn wait_until(&mut self, is_so: impl Fn(&Self) -> bool) {
+    fn comes_to(&mut self, is_so: impl Fn(&Self) -> bool) -> bool {
         eventually(true, || self.child.try_wait().unwrap().is_some() || is_so(self));
-        assert!(is_so(self), "it ended first");
+        is_so(self)
     }
 
     /// A field of the kernel's account of it.

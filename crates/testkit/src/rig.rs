@@ -103,7 +103,11 @@ impl Rig {
 
     /// `line` is split at its spaces.
     pub fn oncommit(&self, line: &str) -> Output {
-        Output::of(&mut self.command(&line.split(' ').collect::<Vec<_>>()))
+        self.run(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        Output::of(&mut self.command(arguments))
     }
 
     #[track_caller]

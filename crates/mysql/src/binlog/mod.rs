@@ -9,22 +9,26 @@
 //! token that the last one sealed, or every table is copied.
 
 mod gtids;
-mod keys;
+mod images;
 mod kinds;
 mod reader;
 mod statement;
 mod stream;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 use oncommit_core::sql::{ident, literal};
 use oncommit_core::token::{Position, Tokens};
 use oncommit_core::*;
 
 use self::gtids::Gtids;
+use self::images::Image;
 use self::reader::Reader;
 use self::stream::{Place, Stream};
 use crate::connection::stale;
+use crate::rows;
 use crate::source::Shared;
 use crate::triggers::token_table;
 
@@ -126,6 +130,17 @@ impl BinlogFeed {
     }
 }
 
+fn logged_rows(shared: &Shared, table: &Table, images: &[(Image, i64)]) -> Result<RecordBatch> {
+    let values = |(index, column)| {
+        let parts: Vec<_> = images.iter().map(|(image, _)| Option::as_ref(&image.values[index])).collect();
+        rows::delivered(&shared.mysql, column, table.key.contains(&index), &parts)
+    };
+    let mut arrays: Vec<ArrayRef> = table.columns.iter().enumerate().map(values).collect::<Result<_>>()?;
+    arrays.push(Arc::new(BooleanArray::from_iter(images.iter().map(|(image, _)| image.is_present))));
+    arrays.push(Arc::new(Int64Array::from_iter_values(images.iter().map(|(_, at)| *at))));
+    Ok(RecordBatch::try_new(schema_of(&table.lookup_columns()), arrays)?)
+}
+
 impl Feed for BinlogFeed {
     fn wanted(&self, _tables: &[Table]) -> Result<Vec<Object>> {
         Ok(vec![token_table(&self.token_table, &self.tokens)])
@@ -186,8 +201,18 @@ impl Feed for BinlogFeed {
             tracing::warn!("the binlog was reset, or leaves out this database, so every table is copied");
             reader.doubt_all(tables);
         }
+        for (table, images) in std::mem::take(&mut reader.images) {
+            reader.changes.push(match logged_rows(&self.shared, &tables[table], &images) {
+                Err(Error { kind: Kind::Misfit { .. }, .. }) => Change::Whole { table },
+                rows => Change::Rows { table, rows: rows? },
+            });
+        }
         tail.serves = serves.filter(|_| reader.changes.is_empty());
         Ok(Some(std::mem::take(&mut reader.changes)))
+    }
+
+    fn repeats_keys(&self) -> bool {
+        true
     }
 
     fn moved(&self) -> bool {

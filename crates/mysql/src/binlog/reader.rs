@@ -8,7 +8,7 @@ use mysql_common::binlog::{BinlogEvent, EventStreamReader};
 use oncommit_core::*;
 
 use super::gtids::Gtids;
-use super::keys::{Layout, inflate};
+use super::images::{Image, Layout, inflate};
 use super::kinds::*;
 use super::statement::{Statement, names};
 use crate::source::Shared;
@@ -26,6 +26,7 @@ struct Touch {
     key: Option<Key>,
     removal: Option<Removal>,
     at: i64,
+    image: Option<Image>,
 }
 
 /// Changes that must be read again later, by their tables' tags.
@@ -38,7 +39,7 @@ impl Held {
         if self.0.len() > MOST_HELD {
             self.0.sort_unstable_by_key(|(tag, _)| *tag);
             self.0.dedup_by_key(|(tag, _)| *tag);
-            self.0.iter_mut().for_each(|(_, touch)| touch.key = None);
+            self.0.iter_mut().for_each(|(_, touch)| *touch = Touch::default());
         }
     }
 }
@@ -61,12 +62,16 @@ pub struct Reader {
     /// Our token, until the binlog has shown the write of it.
     pub awaited: Option<String>,
     pub changes: Vec<Change>,
+    /// By table, the versions that surely took effect, each with its time.
+    pub images: HashMap<usize, Vec<(Image, i64)>>,
+    /// The time of the transaction that is being read. No two have the same.
+    at: i64,
     token_table: String,
     mapped: HashMap<u64, Mapped>,
     /// Whether the snapshot may not see the transaction that is being read.
     is_doubtful: bool,
-    /// The changes of such transactions, for the next batch.
-    doubted: Held,
+    /// The changes of such transactions, until a snapshot does.
+    doubted: Vec<(GtidEvent, Held)>,
     /// Those of the XA transaction that is being read, with its id once that is known.
     open: Option<(String, Held)>,
     /// They are logged when they are prepared, and take effect when they commit.
@@ -75,20 +80,40 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(seen: Gtids, token_table: &str) -> Self {
-        let (changes, mapped, doubted, prepared) = Default::default();
+        let (changes, images, at, mapped, doubted, prepared) = Default::default();
         let token_table = token_table.into();
-        Self { seen, awaited: None, changes, token_table, mapped, is_doubtful: false, doubted, open: None, prepared }
+        Self {
+            seen,
+            awaited: None,
+            changes,
+            images,
+            at,
+            token_table,
+            mapped,
+            is_doubtful: false,
+            doubted,
+            open: None,
+            prepared,
+        }
     }
 
     pub fn has_doubts(&self) -> bool {
-        !self.doubted.0.is_empty()
+        self.doubted.iter().any(|(_, held)| !held.0.is_empty())
     }
 
     /// Starts a batch with what the last one may have been too early to see.
     pub fn start(&mut self, tables: &[Table]) {
         (self.is_doubtful, self.mapped) = (false, HashMap::new());
-        let doubted = std::mem::take(&mut self.doubted);
-        self.release(doubted, tables);
+        for (gtid, held) in std::mem::take(&mut self.doubted).into_iter().filter(|(_, held)| !held.0.is_empty()) {
+            self.begin(gtid);
+            self.release(held, tables);
+        }
+        self.is_doubtful = false;
+    }
+
+    fn begin(&mut self, gtid: GtidEvent) {
+        (self.is_doubtful, self.open) = (!self.seen.contains(&gtid), None);
+        self.doubted.extend(self.is_doubtful.then(|| (gtid, Held::default())));
     }
 
     fn release(&mut self, held: Held, tables: &[Table]) {
@@ -103,9 +128,13 @@ impl Reader {
 
     fn note(&mut self, tables: &[Table], table: usize, touch: Touch) {
         let open = self.open.as_mut().map(|(_, held)| held);
-        let held = open.into_iter().chain(self.is_doubtful.then_some(&mut self.doubted));
+        let (is_sure, doubted) = (open.is_none() && !self.is_doubtful, self.doubted.last_mut());
+        let held = open.into_iter().chain(doubted.filter(|_| self.is_doubtful).map(|(_, held)| held));
         held.for_each(|held| held.add(tables[table].tag(), touch.clone()));
-        let Touch { key, removal, at } = touch;
+        let Touch { key, removal, at, image } = touch;
+        if let Some(image) = image.filter(|_| is_sure) {
+            self.images.entry(table).or_default().push((image, at));
+        }
         self.changes.push(key.map_or(Change::Whole { table }, |key| Change::Key { table, key, at }));
         self.changes.extend(removal.map(|how| Change::Removal { table, how }));
     }
@@ -119,10 +148,11 @@ impl Reader {
         if let Some(rows) = RowsKind::of(kind) {
             return self.rows(event, rows, tables).ok_or_else(|| unknown(kind));
         }
+        if [GTID, TAGGED_GTID, MARIADB_GTID].contains(&kind) {
+            self.at = (i64::from(event.header().timestamp()) * 1_000_000).max(self.at + 1);
+        }
         match kind {
-            GTID | TAGGED_GTID => {
-                (self.is_doubtful, self.open) = (!self.seen.contains(&parse::<GtidEvent>(event)?), None)
-            }
+            GTID | TAGGED_GTID => self.begin(parse(event)?),
             MARIADB_GTID => {
                 let mut data = mysql_common::io::ParseBuf(data);
                 let read =
@@ -188,13 +218,13 @@ impl Reader {
     }
 
     fn rows(&mut self, event: &Event, kind: RowsKind, tables: &[Table]) -> Option<()> {
-        let (data, at) = (event.data(), i64::from(event.header().timestamp()) * 1_000_000);
+        let (data, at) = (event.data(), self.at);
         // An event with no table only ends a statement.
         let Some(mapped) = self.mapped.get(&table_id(data)?) else { return (data.len() <= 12).then_some(()) };
         match &mapped.role {
             &Role::Loaded(table, ref layout) => {
                 let mut touches = Vec::new();
-                let take = |key, removal| touches.push(Touch { key: Some(key), removal, at });
+                let take = |key, removal, image| touches.push(Touch { key: Some(key), removal, at, image });
                 if layout.as_ref().and_then(|layout| layout.read(kind, &data[6..], take)).is_none() {
                     touches = vec![Touch::default()];
                 }

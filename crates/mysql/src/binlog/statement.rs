@@ -55,15 +55,9 @@ fn after_comment(sql: &str) -> Option<&str> {
     })
 }
 
-/// Whether `name` stands in `sql` as a word of its own. Both are in lower case.
+/// A name that is not ASCII may be encoded in several ways.
 pub fn names(sql: &str, name: &str) -> bool {
-    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$');
-    // Such a name may be quoted or encoded in several ways.
-    !name.is_ascii()
-        || name.contains(['`', '"'])
-        || sql
-            .match_indices(name)
-            .any(|(at, _)| !sql[..at].ends_with(is_in_word) && !sql[at + name.len()..].starts_with(is_in_word))
+    !name.is_ascii() || oncommit_core::sql::mentions(sql, name)
 }
 
 #[test]

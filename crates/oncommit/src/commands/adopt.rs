@@ -34,7 +34,12 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
         What::Restored => Adoption::Restored,
         What::Copy => Adoption::Copy,
     };
-    for entry in config.entries(&[])?.into_iter().filter(|it| [&it.load.from, &it.load.to].contains(&database)) {
+    let entries = config.entries(&[])?;
+    for entry in entries.purges.into_iter().filter(|it| it.purge.database == *database) {
+        oncommit_load::purge::adopt(entry, adoption).map_err(|error| error.about(entry.name))?;
+        print(format_args!("{}: adopted {database}", entry.name))?;
+    }
+    for entry in entries.loads.into_iter().filter(|it| [&it.load.from, &it.load.to].contains(&database)) {
         let recopies = oncommit_load::adopt(entry, adoption).map_err(|error| error.about(entry.name))?;
         let next =
             if recopies { "its next batch compares every table and mends it" } else { "it goes on where it was" };

@@ -9,9 +9,11 @@ use crate::config::Config;
 use crate::output::{self, Format, print};
 
 pub fn run(config: &Config, format: Format) -> Result<Health> {
-    let entries = config.entries(&[])?.into_iter();
+    let entries = config.entries(&[])?;
+    let loads = entries.loads.into_iter().map(|entry| (entry.name, oncommit_load::check(entry)));
+    let purges = entries.purges.into_iter().map(|entry| (entry.name, oncommit_load::purge::check(entry)));
     let mut findings: Vec<_> =
-        entries.flat_map(|entry| oncommit_load::check(entry).into_iter().map(move |it| (entry.name, it))).collect();
+        loads.chain(purges).flat_map(|(name, all)| all.into_iter().map(move |it| (name, it))).collect();
     findings.sort_by_key(|(_, finding)| finding.is_problem);
     let level = |finding: &Finding| if finding.is_problem { "error" } else { "note" };
     let problems: Vec<_> = findings.iter().filter(|(_, it)| it.is_problem).map(|(_, it)| &it.error).collect();

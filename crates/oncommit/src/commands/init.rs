@@ -40,7 +40,8 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<Health> {
         }
         _ => Address::without_password(arguments.url.trim()),
     };
-    let draft = Draft { source: source_name(&url), url, load, capture, tables };
+    let draft =
+        Draft { source: source_name(&url), url, load, capture, tables, references: source.writer().references()? };
     write(path, &draft.text()).map_err(|error| {
         Error::refused(format!("cannot write {}: {error}", path.display())).help("name another place with --config")
     })?;

@@ -2,9 +2,13 @@
 
 mod adopt;
 mod check;
+mod erase;
+mod export;
 mod init;
 mod plan;
+mod purge;
 mod query;
+mod restore;
 mod run;
 mod status;
 mod uninstall;
@@ -75,6 +79,21 @@ pub enum Command {
     /// Compare every value in source and warehouse
     #[command(after_help = "Example: oncommit verify --repair")]
     Verify(verify::Arguments),
+    /// Say which old rows would go to the archive, or with --execute move them
+    #[command(after_help = "Example: oncommit purge old_orders --execute")]
+    Purge(purge::Arguments),
+    /// Put purged rows back in the source, with their children
+    #[command(after_help = "Example: oncommit restore old_orders --where 'id = 1042'")]
+    Restore(restore::Arguments),
+    /// Remove or blank rows in the archive, in history, and where purged or marked deleted
+    #[command(after_help = "Example: oncommit erase orders --where 'customer_id = 7' --set address=NULL --execute")]
+    Erase(erase::Arguments),
+    /// Write a warehouse's tables as Parquet
+    #[command(after_help = "Example: oncommit export out")]
+    Export(export::Export),
+    /// Copy a DuckDB warehouse to a file that can take its place
+    #[command(after_help = "Example: oncommit backup monday.duckdb")]
+    Backup(export::Backup),
     /// Say what a database with an unexpected identity or past is
     #[command(after_help = "Example: oncommit adopt shop --as restored")]
     Adopt(adopt::Arguments),
@@ -97,6 +116,11 @@ impl Command {
             Self::Resume { name } => set_paused(&config()?, &name, false),
             Self::Query(arguments) => query::run(&config()?, &arguments),
             Self::Verify(arguments) => verify::run(&config()?, &arguments),
+            Self::Purge(arguments) => purge::run(&config()?, &arguments),
+            Self::Restore(arguments) => restore::run(&config()?, &arguments),
+            Self::Erase(arguments) => erase::run(&config()?, &arguments),
+            Self::Export(arguments) => export::export(&config()?, &arguments),
+            Self::Backup(arguments) => export::backup(&config()?, &arguments),
             Self::Adopt(arguments) => adopt::run(&config()?, &arguments),
             Self::Uninstall(arguments) => uninstall::run(&config()?, &arguments),
         }
@@ -104,7 +128,10 @@ impl Command {
 }
 
 fn set_paused(config: &Config, name: &str, paused: bool) -> Result<Health> {
-    oncommit_load::set_paused(config.entry(name)?, paused)?;
-    print(format_args!("{name} is {}", if paused { "paused; its changes are still captured" } else { "resumed" }))?;
+    let entries = config.entries(&[name.into()])?;
+    entries.loads.iter().try_for_each(|entry| oncommit_load::set_paused(*entry, paused))?;
+    entries.purges.iter().try_for_each(|entry| oncommit_load::purge::set_paused(*entry, paused))?;
+    let meanwhile = if paused && !entries.loads.is_empty() { "; its changes are still captured" } else { "" };
+    print(format_args!("{name} is {}{meanwhile}", if paused { "paused" } else { "resumed" }))?;
     Ok(Health::Good)
 }

@@ -3,6 +3,7 @@
 use std::thread;
 
 use oncommit_core::{Error, Result, lanes};
+use oncommit_load::purge::{self, PurgeEntry};
 use oncommit_load::{Entry, Until};
 
 use super::Health;
@@ -21,7 +22,7 @@ pub struct Arguments {
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let entries = config.entries(&arguments.names)?;
-    if entries.is_empty() {
+    if entries.loads.is_empty() && entries.purges.is_empty() {
         return Err(Error::config("the config has nothing to run").help("add [loads.NAME], with `from` and `to`"));
     }
     let until = if arguments.once { Until::CaughtUp } else { Until::Stopped };
@@ -29,8 +30,17 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
         let errors = oncommit_load::run(entry, until).unwrap_or_else(|error| vec![error]);
         Health::worst(errors.into_iter().map(|error| report(&error.about(entry.name))))
     };
-    Ok(thread::scope(|scope| {
-        let threads: Vec<_> = entries.into_iter().map(|entry| scope.spawn(move || work(entry))).collect();
-        Health::worst(threads.into_iter().map(lanes::join))
-    }))
+    // Loads rebuild from a purge's ledger, so it comes first. A `run` that goes on tries again at each purge.
+    let installs = entries.purges.iter().filter_map(|entry| Some(purge::install(*entry).err()?.about(entry.name)));
+    let health =
+        Health::worst(installs.filter(|error| arguments.once || !error.is_passing()).map(|error| report(&error)));
+    let sweep = |entry: PurgeEntry| {
+        purge::run(entry, until).map_or_else(|error| report(&error.about(entry.name)), |()| Health::Good)
+    };
+    Ok(health.max(thread::scope(|scope| {
+        let mut loads: Vec<_> = entries.loads.into_iter().map(|entry| scope.spawn(move || work(entry))).collect();
+        let loaded = Health::worst(loads.extract_if(.., |_| arguments.once).map(lanes::join));
+        let purges: Vec<_> = entries.purges.into_iter().map(|entry| scope.spawn(move || sweep(entry))).collect();
+        loaded.max(Health::worst(loads.into_iter().chain(purges).map(lanes::join)))
+    })))
 }

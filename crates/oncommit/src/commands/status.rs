@@ -11,17 +11,20 @@ use crate::config::Config;
 use crate::output::{self, Format};
 
 pub fn run(config: &Config, format: Format) -> Result<Health> {
-    let statuses: Vec<_> = config.entries(&[])?.into_iter().map(|it| (it, oncommit_load::status(it))).collect();
-    let mut rows: Vec<_> = statuses.iter().map(|(entry, status)| row(entry.name, status, format)).collect();
+    let entries = config.entries(&[])?;
+    let loads = entries.loads.into_iter().map(|it| ((it.name, &it.load.from), oncommit_load::status(it)));
+    let purges = entries.purges.into_iter().map(|it| ((it.name, &it.purge.database), oncommit_load::purge::status(it)));
+    let statuses: Vec<_> = loads.chain(purges).collect();
+    let mut rows: Vec<_> = statuses.iter().map(|((name, _), status)| row(name, status, format)).collect();
     let mut strangers = IndexSet::new();
-    for (entry, status) in &statuses {
-        strangers.extend(status.installed.iter().map(|name| (&entry.load.from, name.clone())));
+    for ((_, source), status) in &statuses {
+        strangers.extend(status.installed.iter().map(|name| (*source, name.clone())));
     }
     for (name, _) in config.databases.iter().filter(|(name, _)| !config.is_used(name)) {
         let installed = config.source(name).and_then(|source| oncommit_load::installed_entries(&*source));
         strangers.extend(installed.into_iter().flatten().map(|entry| (name, entry)));
     }
-    for (database, name) in strangers.into_iter().filter(|(_, name)| !config.loads.contains_key(name)) {
+    for (database, name) in strangers.into_iter().filter(|(_, name)| !config.names().any(|known| known == name)) {
         let reason = format!("installed in {database}, but not in this config; `oncommit uninstall {name}` removes it");
         rows.push([Some(name), Some("unknown".into()), None, None, None, None, None, Some(reason)]);
     }

@@ -26,15 +26,20 @@ pub struct Arguments {
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let (mut rows, mut health, format) = (Vec::new(), Health::Good, arguments.output.format);
-    for entry in config.entries(&arguments.names)? {
-        match verify(entry, arguments.repair) {
+    let entries = config.entries(&arguments.names)?;
+    let loads = entries.loads.into_iter().map(|entry| (entry.name, verify(entry, arguments.repair)));
+    let unrepaired = |tables: Vec<Verified>| tables.into_iter().map(|table| (table, false)).collect();
+    let purges =
+        entries.purges.into_iter().map(|entry| (entry.name, oncommit_load::purge::verify(entry).map(unrepaired)));
+    for (name, verified) in loads.chain(purges) {
+        match verified {
             Ok(tables) => {
                 for (table, is_repaired) in &tables {
                     let is_wrong = matches!(table.verdict, Verdict::Differs { .. } | Verdict::Failed(_));
                     health = health.max(Health::failed_if(is_wrong && !is_repaired));
                     rows.extend(describe(table, *is_repaired, format).into_iter().map(|(result, detail)| {
                         [
-                            Some(entry.name.into()),
+                            Some(name.into()),
                             Some(table.table.to_string()),
                             Some(table.rows.to_string()),
                             Some(result),
@@ -43,7 +48,7 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
                     }));
                 }
             }
-            Err(error) => health = health.max(report(&error.about(entry.name))),
+            Err(error) => health = health.max(report(&error.about(name))),
         }
     }
     if !rows.is_empty() || health == Health::Good {

@@ -29,7 +29,7 @@ pub fn free_name(name: &str, is_free: impl FnMut(&String) -> bool) -> String {
         .unwrap_or_default()
 }
 
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     toml_writer::TomlStringBuilder::new(&text.replace("${", "$${")).as_basic().to_toml_value()
 }
 
@@ -39,6 +39,7 @@ pub struct Draft {
     pub load: String,
     pub capture: Capture,
     pub tables: Vec<Table>,
+    pub references: Vec<Reference>,
 }
 
 impl Draft {
@@ -74,7 +75,7 @@ capture = "{capture}" # "triggers", "log" or "poll"
                 text += &format!("\n{hint}{}\n{}\n", heading(load, &table.name), lines.join("\n"));
             }
         }
-        text
+        text + &super::suggestions::purges(self)
     }
 
     /// `taken` holds the names of the tables before it. DuckDB ignores the case of names.

@@ -84,7 +84,8 @@ fn a_wrong_port_or_database_gives_one_message(rig: Rig) {
 /// Runs each statement that `check` suggests, until it finds nothing.
 fn follow_the_advice(rig: &Rig) -> Vec<String> {
     let (mut admin, mut followed) = (rig.source.admin(), Vec::new());
-    while let Some(finding) = rig.oncommit("check --format json").json().get(0) {
+    let is_grant = |finding: &&serde_json::Value| !finding["message"].as_str().unwrap().contains("disk");
+    while let Some(finding) = rig.oncommit("check --format json").json().as_array().unwrap().iter().find(is_grant) {
         let advice = finding["help"].as_str().unwrap().split(", have the owner").next().unwrap().to_owned();
         assert!(!followed.contains(&advice), "{advice} did not help");
         admin.run(&advice);

@@ -47,7 +47,7 @@ fn a_kill_at_each_crash_point_changes_no_total(rig: Rig) {
     open_bank(&rig);
     while_writing(&rig.source, transfer, || {
         // Through the first copy, and then through a recopy and through plain batches.
-        for points in [&Point::ALL[..7], &Point::ALL[..], &Point::ALL[3..]] {
+        for points in [&Point::OF_LOAD[..7], &Point::OF_LOAD[..], &Point::OF_LOAD[3..]] {
             for point in points {
                 if matches!(point, Point::Installed) {
                     rig.oncommit("uninstall --force").exits(0);

@@ -1,19 +1,28 @@
 //! The real binary against real servers. A test named `hazard_N_…` is one of the ways in which
 //! tools of this kind have lost data.
 
+mod archive;
 mod audit;
 mod binlog;
 mod commands;
 mod config;
 mod connections;
 mod crashes;
+mod examples;
 mod gaps;
+mod history;
 mod keys;
 mod migrations;
+mod model;
+mod options;
 mod order;
 mod partitions;
 mod poll;
+mod purges;
+mod refusals;
+mod sample_purges;
 mod samples;
+mod shop;
 mod slot;
 mod values;
 mod verify;

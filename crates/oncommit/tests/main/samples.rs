@@ -38,7 +38,7 @@ mod chinook_on_sqlite {
 }
 
 /// Into the test's own database, whichever the script would make.
-fn fill(rig: &Rig, files: &[&str]) {
+pub fn fill(rig: &Rig, files: &[&str]) {
     let (folder, name) = (PathBuf::from(std::env::var("DATA").expect("DATA is set")), &rig.source.name);
     let unpacked =
         Command::new("zcat").args(files.iter().map(|file| folder.join(format!("{file}.sql.gz")))).output().unwrap();

@@ -1,6 +1,6 @@
-//! Finds the keys in an event of rows. Other values are stepped over, and read from the table.
+//! Finds the keys in an event of rows, and the other values where a history wants each version.
 //!
-//! Throughout, None means that the keys cannot be told, and the table is then copied whole.
+//! Throughout, None means that they cannot be told, and the table is then copied whole.
 
 use std::io::Read;
 
@@ -9,7 +9,7 @@ use mysql::binlog::events::TableMapEvent;
 use mysql::binlog::value::BinlogValue;
 use mysql::consts::ColumnType::{self as Logged, *};
 use mysql_common::io::ParseBuf;
-use oncommit_core::{Column, ColumnType, Key, Part, Removal, Table, render};
+use oncommit_core::{Column, ColumnType, Key, Part, Removal, Table, render, sql};
 
 use super::kinds::{RowsKind, Verb};
 use crate::types::Native;
@@ -17,9 +17,19 @@ use crate::types::Native;
 /// A table's columns, as one stretch of the binlog has them.
 pub struct Layout {
     columns: Vec<(Logged, Vec<u8>)>,
-    /// For each of them, its place in the key.
+    /// For each of them, its place among those that are wanted.
     parts: Vec<Option<usize>>,
-    key: Vec<Column>,
+    wanted: Vec<Column>,
+    /// Which of those are the key.
+    key: Vec<usize>,
+    wants_rows: bool,
+}
+
+/// A row as one change left it. None is NULL.
+#[derive(Clone)]
+pub struct Image {
+    pub values: Vec<Option<Part>>,
+    pub is_present: bool,
 }
 
 impl Layout {
@@ -28,14 +38,23 @@ impl Layout {
     pub fn new<'a>(map: &TableMapEvent, table: &Table, names: impl Iterator<Item = &'a str>) -> Option<Self> {
         let column = |index| Some((map.get_column_type(index).ok()??, map.get_column_metadata(index)?.to_vec()));
         let columns: Vec<_> = (0..map.columns_count() as usize).map(column).collect::<Option<_>>()?;
-        let mut parts: Vec<_> = names.map(|name| table.key_columns().position(|column| column.name == name)).collect();
+        let (wanted, key): (Vec<_>, _) = match table.wants_rows {
+            true => (table.columns.clone(), table.key.clone()),
+            false => (table.key_columns().cloned().collect(), (0..table.key.len()).collect()),
+        };
+        let mut parts: Vec<_> = names.map(|name| wanted.iter().position(|column| column.name == name)).collect();
         // The server's hidden columns come last.
         (!table.key.is_empty() && parts.len() <= columns.len()).then(|| parts.resize(columns.len(), None))?;
-        Some(Self { columns, parts, key: table.key_columns().cloned().collect() })
+        Some(Self { columns, parts, wanted, key, wants_rows: table.wants_rows })
     }
 
     /// Gives `take` each key, and how it has left the table. `data` follows the table's id.
-    pub fn read(&self, kind: RowsKind, data: &[u8], mut take: impl FnMut(Key, Option<Removal>)) -> Option<()> {
+    pub fn read(
+        &self,
+        kind: RowsKind,
+        data: &[u8],
+        mut take: impl FnMut(Key, Option<Removal>, Option<Image>),
+    ) -> Option<()> {
         let mut data = ParseBuf(data.get(2..)?);
         if kind.has_extra_header {
             let length = data.checked_eat_u16_le()?;
@@ -47,41 +66,63 @@ impl Layout {
         let inflated = if kind.is_compressed { inflate(data.0)? } else { Vec::new() };
         let mut rows = ParseBuf(if kind.is_compressed { &inflated } else { data.0 });
         while !rows.is_empty() {
-            let key: Key = self.image(first, &mut rows)?.into_iter().collect::<Option<_>>()?;
-            let mut removal = (kind.verb == Verb::Delete).then_some(Removal::Deleted);
-            if kind.verb == Verb::Update {
-                if kind.is_partial && rows.checked_eat_lenenc_int()? & 1 == 1 {
-                    rows.checked_eat(self.columns.iter().filter(|(ty, _)| *ty == MYSQL_TYPE_JSON).count().div_ceil(8))?;
-                }
-                // A minimal image leaves out what did not change.
-                let new = self.image(second, &mut rows)?.into_iter().zip(&key);
-                let new: Key = new.map(|(new, old)| new.unwrap_or_else(|| old.clone())).collect();
-                if new != key {
-                    removal = Some(Removal::Moved);
-                    take(new, None);
+            let old = self.image(first, &mut rows, vec![None; self.wanted.len()])?;
+            let key = self.key_of(&old)?;
+            match kind.verb {
+                Verb::Insert => take(key, None, self.version(old, true)?),
+                Verb::Delete => take(key, Some(Removal::Deleted), self.version(old, false)?),
+                Verb::Update => {
+                    if kind.is_partial && rows.checked_eat_lenenc_int()? & 1 == 1 {
+                        rows.checked_eat(
+                            self.columns.iter().filter(|(ty, _)| *ty == MYSQL_TYPE_JSON).count().div_ceil(8),
+                        )?;
+                    }
+                    // A minimal image leaves out what did not change.
+                    let new =
+                        self.image(second, &mut rows, old.clone()).filter(|_| !(kind.is_partial && self.wants_rows))?;
+                    let new_key = self.key_of(&new)?;
+                    if new_key != key {
+                        take(key, Some(Removal::Moved), self.version(old, false)?);
+                    }
+                    take(new_key, None, self.version(new, true)?);
                 }
             }
-            take(key, removal);
         }
         Some(())
     }
 
-    /// The parts of the key that one row's image holds.
-    fn image(&self, present: &[u8], rows: &mut ParseBuf) -> Option<Vec<Option<Part>>> {
+    fn key_of(&self, values: &Values) -> Option<Key> {
+        self.key.iter().map(|&place| values[place].clone()?).collect()
+    }
+
+    fn version(&self, values: Values, is_present: bool) -> Option<Option<Image>> {
+        if !self.wants_rows {
+            return Some(None);
+        }
+        let values = values.into_iter().map(|value| if is_present { value } else { Some(value.flatten()) });
+        Some(Some(Image { values: values.collect::<Option<_>>()?, is_present }))
+    }
+
+    /// `values`, with those that one row's image holds.
+    fn image(&self, present: &[u8], rows: &mut ParseBuf, mut values: Values) -> Option<Values> {
         let has = |bits: &[u8], index: usize| bits[index / 8] >> (index % 8) & 1 == 1;
         let present = || (0..self.columns.len()).filter(|&index| has(present, index));
-        let (nulls, mut key) = (rows.checked_eat(present().count().div_ceil(8))?, vec![None; self.key.len()]);
-        for (_, index) in present().enumerate().filter(|(place, _)| !has(nulls, *place)) {
+        let nulls = rows.checked_eat(present().count().div_ceil(8))?;
+        for (number, index) in present().enumerate() {
             let (ty, metadata) = &self.columns[index];
-            let length = length(*ty, metadata, rows)?;
-            let value = rows.checked_eat(length)?;
-            if let Some(place) = self.parts[index] {
-                key[place] = Some(part(&self.key[place], *ty, metadata, value)?);
-            }
+            let length = if has(nulls, number) { 0 } else { length(*ty, metadata, rows)? };
+            let (value, Some(place)) = (rows.checked_eat(length)?, self.parts[index]) else { continue };
+            let column = &self.wanted[place];
+            let other = || other_value(column, *ty, metadata, value).filter(|_| !self.key.contains(&place));
+            values[place] =
+                Some(if has(nulls, number) { None } else { Some(part(column, *ty, metadata, value).or_else(other)?) });
         }
-        Some(key)
+        Some(values)
     }
 }
+
+/// The outer None is a value that was not logged, and the inner is NULL.
+type Values = Vec<Option<Option<Part>>>;
 
 /// MariaDB's compression: a byte that says how many bytes of length follow, then zlib.
 pub fn inflate(data: &[u8]) -> Option<Vec<u8>> {
@@ -173,6 +214,33 @@ fn part(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Pa
             };
             Some(Part::Text(format!("{year:04}-{month:02}-{day:02}{time}")))
         }
+        _ => None,
+    }
+}
+
+/// The values that are of no use in a key.
+fn other_value(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Part> {
+    let decoded = || ParseBuf(value).parse::<BinlogValue>((ty, metadata, false, false)).ok();
+    let real = |number: f64| Some(Part::Real(number.to_bits()));
+    match ty {
+        _ if column.ty != column.natural && ty != MYSQL_TYPE_JSON => None,
+        MYSQL_TYPE_FLOAT => real(f32::from_le_bytes(value.try_into().ok()?).into()),
+        MYSQL_TYPE_DOUBLE => real(f64::from_le_bytes(value.try_into().ok()?)),
+        MYSQL_TYPE_GEOMETRY | MYSQL_TYPE_VECTOR => Some(Part::Bytes(value.into())),
+        MYSQL_TYPE_TIMESTAMP2 => Some(Part::Text("0000-00-00".into())),
+        MYSQL_TYPE_ENUM if little_endian(value) == 0 => Some(Part::Text(String::new())),
+        MYSQL_TYPE_SET => {
+            let labels = Native::of(column).labels()?.into_iter().zip(0..64);
+            let chosen = labels.filter(|(_, bit)| little_endian(value) >> bit & 1 == 1);
+            Some(Part::Text(sql::join(chosen, ",", |(label, _)| label)))
+        }
+        MYSQL_TYPE_TIME2 | MYSQL_TYPE_JSON => match decoded()?.try_into().ok()? {
+            Value::Time(false, 0, hour, minute, second, micros) => {
+                Some(Part::Text(format!("{hour:02}:{minute:02}:{second:02}.{micros:06}")))
+            }
+            Value::Bytes(document) => String::from_utf8(document).ok().map(Part::Text),
+            _ => None,
+        },
         _ => None,
     }
 }

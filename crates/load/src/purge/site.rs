@@ -1,0 +1,106 @@
+//! A purge's source and folder, and how a change to both is made to happen together.
+
+use std::collections::HashMap;
+use std::fs;
+
+use arrow::array::RecordBatch;
+use oncommit_core::crash::Point;
+use oncommit_core::*;
+
+use super::{PurgeEntry, enrol};
+use crate::archive::folder::{Folder, Found};
+use crate::archive::ledger::{Hold, Ledger};
+use crate::archive::{File, folder_name};
+
+pub struct Site<'a> {
+    pub entry: PurgeEntry<'a>,
+    pub source: Box<dyn Source>,
+    pub folder: Folder,
+}
+
+/// Names or removes the files that a crash left pending, and gives those that the ledger lacks.
+/// The folder must be locked.
+pub fn settle(ledger: &Ledger, folder: &Folder) -> Result<Vec<Found>> {
+    let mut files = Vec::new();
+    ledger.change(|| ledger.files(0).map(|all| files = all))?;
+    let files: HashMap<_, _> = files.iter().map(|file| ((file.batch, folder_name(&file.layout.table)), file)).collect();
+    let mut unknown = Vec::new();
+    for found in folder.list()? {
+        match (files.get(&(found.batch, found.table.clone())), found.pending) {
+            (Some(file), Some(version)) if file.version == version => folder.keep(file)?,
+            (_, Some(_)) => Folder::remove(&found)?,
+            (Some(_), None) => {}
+            (None, None) => unknown.push(found),
+        }
+    }
+    Ok(unknown)
+}
+
+impl<'a> Site<'a> {
+    pub fn open(entry: PurgeEntry<'a>) -> Result<Self> {
+        Ok(Self {
+            entry,
+            source: entry.databases.source(&entry.purge.database)?,
+            folder: entry.purge.folder(entry.name),
+        })
+    }
+
+    pub fn ledger(&self) -> Ledger<'_> {
+        Ledger { source: &*self.source, purge: self.entry.name }
+    }
+
+    pub fn is_installed(&self) -> Result<bool> {
+        Ok(self.ledger().creation()?.is_empty())
+    }
+
+    /// The files that the ledger lists, if there is one.
+    pub fn files(&self) -> Result<Vec<File>> {
+        if self.is_installed()? { self.ledger().files(0) } else { Ok(Vec::new()) }
+    }
+
+    pub fn install(&self) -> Result<()> {
+        let creation = self.ledger().creation()?;
+        if creation.is_empty() {
+            return Ok(());
+        }
+        // Another process may have been quicker.
+        self.source.alter(&creation).or_else(|error| if self.is_installed()? { Ok(()) } else { Err(error) })?;
+        self.ledger().set(Hold::Finished, now())
+    }
+
+    /// Makes ledger and folder agree, and keeps other processes out until the lock is dropped.
+    pub fn enter(&self) -> Result<fs::File> {
+        let lock = self.folder.lock()?;
+        self.install()?;
+        let unknown = settle(&self.ledger(), &self.folder)?;
+        if !unknown.is_empty() {
+            enrol::enrol(self, &unknown, None)?;
+        }
+        Ok(lock)
+    }
+
+    /// Commits `work` together with these pending files, in the place of the `old`.
+    pub fn commit(&self, old: &[&File], new: &[File], mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        Point::Archived.reached();
+        let ledger = self.ledger();
+        let committed = ledger.change(|| {
+            work()?;
+            old.iter().try_for_each(|file| ledger.strike(file))?;
+            ledger.enter(new).inspect(|()| Point::Removed.reached())
+        });
+        if committed.is_err() {
+            // Only the ledger knows whether a commit that was cut off took effect.
+            settle(&ledger, &self.folder).ok();
+            return committed;
+        }
+        Point::Recorded.reached();
+        new.iter().try_for_each(|file| self.folder.keep(file))
+    }
+
+    /// Gives files other rows, together with `work`.
+    pub fn rewrite(&self, files: &[(&File, RecordBatch)], work: impl FnMut() -> Result<()>) -> Result<()> {
+        let version = self.ledger().next_version()?;
+        let new = files.iter().map(|(old, rows)| self.folder.write(old.layout.clone(), old.batch, version, rows));
+        self.commit(&files.iter().map(|(old, _)| *old).collect::<Vec<_>>(), &new.collect::<Result<Vec<_>>>()?, work)
+    }
+}

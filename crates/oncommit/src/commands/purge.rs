@@ -1,0 +1,41 @@
+//! `oncommit purge`.
+
+use oncommit_core::Notation::{Number, Text};
+use oncommit_core::Result;
+use oncommit_load::purge;
+
+use super::Health;
+use crate::config::Config;
+use crate::output::{self, Formatted, remark};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A purge of the config
+    name: String,
+    /// Archive and delete the rows, and not only count them
+    #[arg(long)]
+    execute: bool,
+    #[command(flatten)]
+    output: Formatted,
+}
+
+pub fn run(config: &Config, Arguments { name, execute, output }: &Arguments) -> Result<Health> {
+    let entry = config.purge(name)?;
+    let tally =
+        if *execute { purge::execute(entry) } else { purge::rehearse(entry) }.map_err(|error| error.about(name))?;
+    let [goes, stays] = if *execute { ["purged", "stayed"] } else { ["would go", "would stay"] };
+    let going = tally.going.iter().map(|(table, rows)| (table, rows, goes, None));
+    let staying = tally
+        .going
+        .keys()
+        .take(1)
+        .flat_map(|root| tally.staying.iter().map(move |(why, rows)| (root, rows, stays, Some(why.clone()))));
+    let rows = going
+        .chain(staying)
+        .map(|(table, rows, fate, why)| [Some(table.to_string()), Some(rows.to_string()), Some(fate.into()), why]);
+    output::list(output.format, [("table", Text), ("rows", Number), ("result", Text), ("reason", Text)], rows)?;
+    if !execute {
+        remark("Nothing was changed. Add --execute to purge.");
+    }
+    Ok(Health::Good)
+}

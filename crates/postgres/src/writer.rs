@@ -1,0 +1,92 @@
+//! A PostgreSQL database as a [`Writer`].
+
+use arrow::array::RecordBatch;
+use oncommit_core::sql::{ident, list, literal};
+use oncommit_core::*;
+
+use crate::rows;
+use crate::source::Shared;
+use crate::triggers::{create_own, create_schema, own_table};
+
+impl Shared {
+    fn name(&self, row: &Row, first: usize) -> TableName {
+        TableName::new(row.optional(first).filter(|it| *it != self.postgres.default_schema), row.text(first + 1))
+    }
+
+    /// A user's SQL and the application's triggers name tables by the role's own search path.
+    pub fn as_the_role(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        if self.has_own_path.get() {
+            return work();
+        }
+        self.postgres.execute("RESET search_path")?;
+        self.has_own_path.set(true);
+        let done = work();
+        self.has_own_path.set(false);
+        done.and(self.postgres.execute("SET search_path = pg_catalog").map(drop))
+    }
+}
+
+impl Writer for Shared {
+    fn connection(&self) -> &dyn Connection {
+        &self.postgres
+    }
+
+    fn references(&self) -> Result<Vec<Reference>> {
+        let reference = |row: Row| Reference {
+            table: self.name(&row, 0),
+            from: format!("{}{}.{}", if row.flag(2) { "" } else { "ONLY " }, ident(row.text(0)), ident(row.text(1))),
+            parent: self.name(&row, 3),
+            columns: serde_json::from_str(row.text(5)).unwrap_or_default(),
+            cascades: row.flag(6),
+            is_indexed: row.flag(7),
+        };
+        Ok(self.postgres.select(include_str!("../sql/references.sql"))?.into_iter().map(reference).collect())
+    }
+
+    fn triggers(&self) -> Result<Vec<Trigger>> {
+        let trigger = |row: Row| Trigger {
+            table: self.name(&row, 0),
+            name: row.text(2).into(),
+            on_insert: row.flag(3),
+            on_delete: row.flag(4),
+        };
+        Ok(self.postgres.select(include_str!("../sql/triggers.sql"))?.into_iter().map(trigger).collect())
+    }
+
+    fn own_table(&self, entry: &str, role: &str) -> String {
+        own_table(entry, role)
+    }
+
+    fn create_own(&self, entry: &str, role: &str, definitions: &str) -> Result<Vec<String>> {
+        let create = format!("CREATE TABLE {} ({definitions})", own_table(entry, role));
+        Ok([create_schema(&self.postgres)?, create_own(&self.postgres, entry, role, create)].concat())
+    }
+
+    fn write(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let deferred = || self.postgres.execute("SET CONSTRAINTS ALL DEFERRED").and_then(|_| work());
+        self.as_the_role(|| transaction(&self.postgres, deferred))
+    }
+
+    fn literal(&self, column: &Column, part: &Part) -> String {
+        match part {
+            Part::Int(number) => number.to_string(),
+            _ => format!("{}::{}", literal(&rows::spell(part)), column.native),
+        }
+    }
+
+    fn is_before(&self, value: &str, micros: i64) -> String {
+        format!("{value} < {}::timestamp", literal(&render::moment(micros, "")))
+    }
+
+    /// COPY takes values for identity columns, and obeys no rule.
+    fn insert(&self, table: &Table, rows: &RecordBatch) -> Result<()> {
+        let computed = self.postgres.select(&format!(
+            "SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = {} AND attgenerated <> ''",
+            table.id.unwrap_or_default()
+        ))?;
+        let given = table.columns_but(&computed);
+        let names = list(&given, |&index| ident(&table.columns[index].name));
+        let text = render::tab_separated(&rows.project(&given)?, |_, _| Ok(()))?;
+        self.postgres.copy_in(&format!("{} ({names})", self.layout(table).name), text)
+    }
+}
