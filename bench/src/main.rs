@@ -6,6 +6,7 @@ mod cost;
 mod debezium;
 mod freshness;
 mod measure;
+mod purge;
 mod shop;
 
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ enum Workload {
     Cost,
     /// One transaction of twice the rows
     Transaction,
+    Purge,
 }
 
 #[derive(Parser)]
@@ -55,6 +57,7 @@ fn main() {
                 Workload::Copy => copy::run(&bench, engine),
                 Workload::CatchUp => catch_up::run(&bench, engine),
                 Workload::Freshness => freshness::run(&bench, engine),
+                Workload::Purge => purge::run(&bench, engine),
                 Workload::Cost => cost::run(&bench, engine),
                 Workload::Transaction => catch_up::one_transaction(&bench, engine),
             }

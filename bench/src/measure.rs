@@ -70,6 +70,6 @@ impl Report {
     pub fn row(&mut self, name: &str, cost: Option<Cost>) {
         let Some(Cost { seconds, usage }) = cost else { return println!("| {name} | absent | | | |") };
         let usage = usage.map_or("|".into(), |(cpu, peak)| format!("{cpu:.1} | {peak:.0}"));
-        println!("| {name} | {seconds:.3} | {:.2} | {usage} |", seconds / *self.first.get_or_insert(seconds));
+        println!("| {name} | {seconds:.4} | {:.2} | {usage} |", seconds / *self.first.get_or_insert(seconds));
     }
 }

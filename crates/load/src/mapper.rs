@@ -33,7 +33,8 @@ impl Mapper<'_> {
             (load.options_of(&table).cloned().unwrap_or_default(), self.entry.heading(&table.name));
         match record.as_ref().filter(|record| record.target.is_some()) {
             Some(record) => {
-                table.problem = table.problem.take().or_else(|| leak_by_column(&table, record, &options, &heading))
+                table.problem = table.problem.take().or_else(|| leak_by_column(&table, record, &options, &heading));
+                self.mistakes.extend(misspelt_columns(&table, record, &options, &heading));
             }
             None => self.mistakes.extend(unknown_columns(&table, archived, &options, &heading)),
         }

@@ -59,12 +59,19 @@ impl Writer for Shared {
         )])
     }
 
+    /// A scan would lock, or wait for, rows that are none of ours.
+    fn write(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.mysql.execute("SET max_seeks_for_key = 1")?;
+        transaction(&self.mysql, work)
+    }
+
     fn literal(&self, column: &Column, part: &Part) -> String {
         rows::spell(column, part)
     }
 
+    /// MariaDB's DELETE uses no index for a list of one row.
     fn row_list(&self, rows: &str) -> String {
-        rows.into()
+        if rows.contains("), (") { rows.into() } else { format!("{rows}, {rows}") }
     }
 
     /// The zero date means "no date", which is not old.

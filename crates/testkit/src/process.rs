@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -64,7 +64,7 @@ pub struct Running {
 
 impl Running {
     pub fn start(command: &mut Command, log: PathBuf) -> Self {
-        Self { child: command.stderr(fs::File::create(&log).unwrap()).spawn().unwrap(), log }
+        Self { child: command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap(), log }
     }
 
     pub fn log(&self) -> String {

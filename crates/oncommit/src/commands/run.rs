@@ -8,6 +8,7 @@ use oncommit_load::{Entry, Until};
 
 use super::Health;
 use crate::config::Config;
+use crate::database::Database;
 use crate::report;
 
 #[derive(clap::Args)]
@@ -37,10 +38,26 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let sweep = |entry: PurgeEntry| {
         purge::run(entry, until).map_or_else(|error| report(&error.about(entry.name)), |()| Health::Good)
     };
-    Ok(health.max(thread::scope(|scope| {
-        let mut loads: Vec<_> = entries.loads.into_iter().map(|entry| scope.spawn(move || work(entry))).collect();
-        let loaded = Health::worst(loads.extract_if(.., |_| arguments.once).map(lanes::join));
-        let purges: Vec<_> = entries.purges.into_iter().map(|entry| scope.spawn(move || sweep(entry))).collect();
-        loaded.max(Health::worst(loads.into_iter().chain(purges).map(lanes::join)))
-    })))
+    if !arguments.once {
+        return Ok(health.max(thread::scope(|scope| {
+            let loads = scope.spawn(|| together(&entries.loads, work));
+            together(&entries.purges, sweep).max(lanes::join(loads))
+        })));
+    }
+    let mut loaded = together(&entries.loads, work);
+    // To a load from SQLite, what another one installs is a migration.
+    let is_from_sqlite = |entry: &&Entry| matches!(config.databases[&entry.load.from], Database::Sqlite(_));
+    let again: Vec<_> = entries.loads.iter().filter(is_from_sqlite).copied().collect();
+    if again.len() > 1 && loaded == Health::Good {
+        loaded = together(&again, work);
+    }
+    Ok(health.max(loaded).max(together(&entries.purges, sweep)))
+}
+
+fn together<E: Copy + Send>(entries: &[E], work: impl Fn(E) -> Health + Sync) -> Health {
+    thread::scope(|scope| {
+        let work = &work;
+        let threads: Vec<_> = entries.iter().map(|&entry| scope.spawn(move || work(entry))).collect();
+        Health::worst(threads.into_iter().map(lanes::join))
+    })
 }

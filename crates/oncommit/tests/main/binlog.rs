@@ -101,3 +101,16 @@ fn hazard_35_an_xa_transaction_arrives_only_if_it_commits(rig: Rig) {
     rig.expect_soon(ROWS, &["3,xa", "5,plain", "6,xa"]);
     running.stop().exits(0);
 }
+
+#[test]
+fn hazard_8_a_commit_that_is_logged_and_not_yet_visible_arrives_once_it_is() {
+    let rig = crate::with_t(crate::rig("mysql_log").on_own_server(&[]));
+    let (running, mut admin) = (rig.follow(), rig.source.admin());
+    // The server logs the commit, and then waits for a replica that never answers.
+    let prefix = if Server::is_mariadb() { "rpl_semi_sync_master" } else { "rpl_semi_sync_source" };
+    admin.attempt("INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'").ok();
+    admin.run(&format!("SET GLOBAL {prefix}_wait_point = AFTER_SYNC, {prefix}_timeout = 2000, {prefix}_enabled = ON"));
+    rig.sql("UPDATE t SET v = 'late' WHERE id = 1");
+    rig.expect_soon(crate::ROWS, &["1,late", "2,b"]);
+    running.stop().exits(0);
+}

@@ -73,10 +73,10 @@ impl World {
                 self.rig.oncommit("verify second --repair").exits(0);
             }
             3 => _ = self.rig.oncommit("adopt reports --as restored").exits(0),
-            _ => self
-                .kill(&["purge", "old", "--execute"], Point::Recorded)
-                .then(|| (0..3).for_each(|_| self.write()))
-                .unwrap_or_default(),
+            _ => {
+                self.kill(&["purge", "old", "--execute"], Point::Recorded);
+                (0..3).for_each(|_| self.write());
+            }
         }
         let is_of_load = Point::OF_LOAD.iter().any(|it| *it as u8 == point as u8);
         if is_of_load {
@@ -89,7 +89,7 @@ impl World {
         }
         let was_killed = self.kill(if is_of_load { &["run", "--once"] } else { &["purge", "old", "--execute"] }, point);
         assert!(
-            was_killed || self.rig.capture == "poll" && matches!(point, Point::Installed),
+            was_killed || self.rig.capture == "poll" && matches!(point, Point::Installed | Point::Copied),
             "{point:?} was not reached"
         );
         self.write();

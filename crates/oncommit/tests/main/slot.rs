@@ -58,6 +58,7 @@ fn hazard_13_an_idle_slot_holds_no_growing_wal(rig: Rig) {
     let noise = "DROP TABLE IF EXISTS noise; CREATE TABLE noise AS SELECT generate_series(1, 1000000)";
     elsewhere.run(noise);
     assert!(rig.oncommit("status --format json").json()[0]["held_bytes"].as_u64().unwrap() > 30 << 20);
+    rig.oncommit("check").exits(0).says("max_slot_wal_keep_size");
     let _running = rig.follow();
     elsewhere.run(noise);
     eventually("t", || admin.value(&format!("SELECT pg_current_wal_lsn() - restart_lsn < 20000000 {SLOT}")));
