@@ -1,5 +1,6 @@
 //! Times oncommit beside its peers and its limits, in one run, and checks each one's result.
 
+mod analysis;
 mod catch_up;
 mod copy;
 mod cost;
@@ -23,6 +24,9 @@ enum Workload {
     /// One transaction of twice the rows
     Transaction,
     Purge,
+    /// Their upkeep, over four times the rows
+    Rollups,
+    Forecast,
 }
 
 #[derive(Parser)]
@@ -58,6 +62,9 @@ fn main() {
                 Workload::CatchUp => catch_up::run(&bench, engine),
                 Workload::Freshness => freshness::run(&bench, engine),
                 Workload::Purge => purge::run(&bench, engine),
+                Workload::Rollups if *engine == bench.engines[0] => analysis::rollups(&bench, engine),
+                Workload::Forecast if *engine == bench.engines[0] => analysis::forecast(&bench),
+                Workload::Rollups | Workload::Forecast => {}
                 Workload::Cost => cost::run(&bench, engine),
                 Workload::Transaction => catch_up::one_transaction(&bench, engine),
             }

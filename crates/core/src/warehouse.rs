@@ -234,6 +234,11 @@ pub trait Dialect {
         format!("CAST({} AS timestamptz)", literal(&render::moment(micros, "+00")))
     }
 
+    /// A timestamp with a zone, as the timestamp without one that UTC has for it.
+    fn in_utc(&self, moment: &str) -> String {
+        format!("timezone('UTC', {moment})")
+    }
+
     /// One of our times, some microseconds later.
     fn later(&self, moment: &str, micros: &str) -> String {
         format!("{moment} + {micros} * INTERVAL '1 microsecond'")

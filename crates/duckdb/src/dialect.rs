@@ -52,6 +52,11 @@ impl Dialect for DuckDialect {
         }
     }
 
+    /// Its time zones are slow, even UTC.
+    fn in_utc(&self, moment: &str) -> String {
+        format!("make_timestamp(epoch_us({moment}))")
+    }
+
     fn later(&self, moment: &str, micros: &str) -> String {
         format!("make_timestamptz(epoch_us({moment}) + {micros})")
     }

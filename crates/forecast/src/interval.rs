@@ -52,8 +52,7 @@ impl Spread {
         }
         // The smoothers were fitted to these very values, and the further ahead the more that flatters them.
         let width = |(deviation, step): (f64, u32)| {
-            let flattery =
-                (1.0 + 2.0 * f64::from(step) / count as f64).sqrt() / (1.0 - freedom).max(0.25).sqrt();
+            let flattery = (1.0 + 2.0 * f64::from(step) / count as f64).sqrt() / (1.0 - freedom).max(0.25).sqrt();
             deviation * flattery * reach(question.level, count as f64 - 2.0)
         };
         Self(deviations.into_iter().zip(1..).map(width).collect())

@@ -75,7 +75,8 @@ impl Season {
 fn trend(series: &[f64], window: usize) -> Vec<f64> {
     let half = window / 2;
     let average = |run: &[f64]| {
-        (run.iter().sum::<f64>() - if window % 2 == 0 { (run[0] + run[2 * half]) / 2.0 } else { 0.0 }) / window as f64
+        (run.iter().sum::<f64>() - if window.is_multiple_of(2) { (run[0] + run[2 * half]) / 2.0 } else { 0.0 })
+            / window as f64
     };
     let middle: Vec<_> = series.windows(2 * half + 1).map(average).collect();
     let (near, last) = (window.min(middle.len()), middle.len() - 1);

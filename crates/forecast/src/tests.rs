@@ -6,7 +6,9 @@ fn ask(series: &[f64], periods: &[f64], ahead: usize) -> (Method, Vec<Estimate>)
 
 /// Even in 0 to 1, and the same at each run.
 fn noise(at: usize) -> f64 {
-    ((at as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(31).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 11) as f64 / (1_u64 << 53) as f64
+    ((at as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(31).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 11)
+        as f64
+        / (1_u64 << 53) as f64
 }
 
 #[test]
@@ -21,14 +23,21 @@ fn weekly_and_yearly_seasons_are_found_together() {
     let value = |at: usize| [1.0, 1.0, 1.0, 1.0, 1.5, 2.0, 0.0][at % 7] * if at % 365 > 335 { 300.0 } else { 100.0 };
     let series = Vec::from_iter((0..1040).map(|at| value(at) * (0.9 + 0.2 * noise(at))));
     let (_, estimates) = ask(&series, &[7.0, 365.25], 50);
-    assert!([5, 6, 40, 41].iter().all(|&step| (estimates[step].value - value(1040 + step)).abs() <= 0.15 * value(1040 + step)));
+    assert!(
+        [5, 6, 40, 41]
+            .iter()
+            .all(|&step| (estimates[step].value - value(1040 + step)).abs() <= 0.15 * value(1040 + step))
+    );
 }
 
 #[test]
 fn sparse_demand_gets_its_rate() {
-    let (method, estimates) = ask(&Vec::from_iter((0..200).map(|at| if noise(at) < 0.2 { 10.0 } else { 0.0 })), &[7.0], 14);
+    let (method, estimates) =
+        ask(&Vec::from_iter((0..200).map(|at| if noise(at) < 0.2 { 10.0 } else { 0.0 })), &[7.0], 14);
     assert_eq!(method, Method::Sparse);
-    assert!((1.0..3.5).contains(&mean(estimates.iter().map(|it| it.value))) && estimates.iter().all(|it| it.low == 0.0));
+    assert!(
+        (1.0..3.5).contains(&mean(estimates.iter().map(|it| it.value))) && estimates.iter().all(|it| it.low == 0.0)
+    );
 }
 
 #[test]
@@ -47,7 +56,8 @@ fn any_series_gets_finite_numbers_in_order() {
         let series = Vec::from_iter((0..length).map(shape));
         let floor = if series.iter().all(|value| *value >= 0.0) { 0.0 } else { f64::MIN };
         for periods in [&[][..], &[4.0], &[7.0, 365.25], &[12.0]] {
-            let is_sound = |it: &Estimate| floor <= it.low && it.low <= it.value && it.value <= it.high && it.high.is_finite();
+            let is_sound =
+                |it: &Estimate| floor <= it.low && it.low <= it.value && it.value <= it.high && it.high.is_finite();
             assert!(ask(&series, periods, 30).1.iter().all(is_sound), "{series:?}");
         }
     }

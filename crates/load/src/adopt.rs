@@ -2,18 +2,10 @@
 
 use oncommit_core::*;
 
+use crate::Entry;
 use crate::books::{self, Lock};
 use crate::life::{Life, Record};
 use crate::session::Session;
-use crate::{Entry, uninstall};
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Adoption {
-    /// The same database in a new place.
-    Moved,
-    Restored,
-    Copy,
-}
 
 /// Says whether the load's tables must now be compared and mended, which the next batch does.
 pub fn adopt(entry: Entry, adoption: Adoption) -> Result<bool> {
@@ -30,7 +22,7 @@ pub fn adopt(entry: Entry, adoption: Adoption) -> Result<bool> {
     let mut records = Vec::new();
     if !is_proved {
         // What the capture holds belongs to another past.
-        uninstall::remove(&*session.source, entry.name)?;
+        install::remove(&*session.source, entry.name)?;
         let own =
             books.claims()?.into_iter().filter(|claim| claim.entry == entry.name && claim.record.life != Life::Gone);
         // The source's ids may mean other things now.

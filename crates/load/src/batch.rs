@@ -19,7 +19,6 @@ use oncommit_core::*;
 
 use crate::books::{self, Lock};
 use crate::copy::{self, Copies};
-use crate::install::Purpose;
 use crate::life::Need;
 use crate::mapping::Mapping;
 use crate::publish::Publication;
@@ -27,6 +26,7 @@ use crate::replay::{News, Replay};
 use crate::session::{Attempt, Failure, Look, Session, blame};
 use crate::stage::Stage;
 use crate::{cascade, digest};
+use oncommit_core::install::Purpose;
 
 const CHANGES_WORTH_A_BAR: u64 = 100_000;
 
@@ -64,6 +64,7 @@ pub fn run(session: &mut Session) -> Result<Outcome> {
     }
     // Only here, or two slow tables could take turns to fail for ever.
     session.failed.retain(|_, (_, retry)| *retry > Instant::now());
+    session.failed_rollups.retain(|_, (_, retry)| *retry > Instant::now());
     let mut batch = Batch { session, copies: Copies::default(), altered: HashSet::new() };
     let outcome = batch.finish(&*warehouse);
     let swept = copy::sweep(&*warehouse, batch.session.entry.name, &batch.copies.created);
@@ -79,6 +80,7 @@ impl Batch<'_, '_> {
                 Ok(Some(outcome)) => return Ok(outcome),
                 Ok(None) => {}
                 Err(Failure::Table(table, error)) => self.session.absorb(*table, error),
+                Err(Failure::Rollup(name, error)) => self.session.set_aside(name, error)?,
                 // Giving up would throw the copies away.
                 Err(Failure::Load(error))
                     if error.kind == Kind::Busy && !self.copies.created.is_empty() && waits < 600 =>

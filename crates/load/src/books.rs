@@ -86,10 +86,13 @@ pub fn dismissal(entry: &str) -> String {
     format!("dismissal of {entry}")
 }
 
+/// Held by a transaction that may change any rollup.
+pub const ROLLUPS: &str = "turn of the rollups";
+
 /// Held while creating what loads share.
 pub const CATALOG: &str = "catalog";
 
-fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 3] {
+fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 4] {
     let loads = vec![
         ("entry", Text),
         ("format", Int64),
@@ -103,12 +106,13 @@ fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 3] {
     [
         ("pauses", vec![("entry", Text)]),
         ("tables", vec![("entry", Text), ("name", Text), ("record", Text)]),
+        ("rollups", vec![("name", Text), ("entry", Text), ("batch", Int64), ("fingerprint", Int64), ("note", Text)]),
         ("loads", loads),
     ]
 }
 
 impl Books<'_> {
-    fn table(&self, name: &str) -> String {
+    pub fn table(&self, name: &str) -> String {
         let dialect = self.warehouse.dialect();
         dialect.table(&dialect.own(name))
     }
@@ -131,13 +135,18 @@ impl Books<'_> {
         statements
     }
 
+    /// Makes sure that the tables exist.
+    fn create(&self) -> Result<()> {
+        let creation = self.creation(&self.warehouse.tables()?);
+        transaction(self.warehouse, || self.warehouse.execute_all(&creation))
+    }
+
     /// Makes sure that the tables and this load's row exist.
     pub fn open(&self) -> Result<()> {
         let _catalog = Lock::take(self.warehouse, CATALOG)?;
-        let creation = self.creation(&self.warehouse.tables()?);
+        self.create()?;
         let (loads, entry) = (self.table("loads"), literal(self.entry));
         transaction(self.warehouse, || {
-            self.warehouse.execute_all(&creation)?;
             if self.warehouse.select(&format!("SELECT 1 FROM {loads} WHERE entry = {entry}"))?.is_empty() {
                 self.warehouse
                     .execute(&format!("INSERT INTO {loads} (entry, format, batch) VALUES ({entry}, {FORMAT}, 0)"))?;
@@ -217,20 +226,21 @@ impl Books<'_> {
         }
         Ok(())
     }
+
+    /// A pause has a table of its own, so that it never waits for a batch's transaction.
+    pub fn set_paused(&self, paused: bool) -> Result<()> {
+        let (pauses, name, _catalog) =
+            (self.table("pauses"), literal(self.entry), Lock::take(self.warehouse, CATALOG)?);
+        self.create()?;
+        let insert = paused.then(|| format!("INSERT INTO {pauses} (entry) VALUES ({name})"));
+        let statements: Vec<_> =
+            [format!("DELETE FROM {pauses} WHERE entry = {name}")].into_iter().chain(insert).collect();
+        transaction(self.warehouse, || self.warehouse.execute_all(&statements))
+    }
 }
 
-/// A pause has a table of its own, so that it never waits for a batch's transaction.
 pub fn set_paused(entry: Entry, paused: bool) -> Result<()> {
-    let warehouse = entry.databases.warehouse(&entry.load.to, Access::Write)?;
+    let warehouse = entry.setup.databases.warehouse(&entry.load.to, Access::Write)?;
     let books = Books { warehouse: &*warehouse, entry: entry.name };
-    books.open()?;
-    let (pauses, name) = (books.table("pauses"), literal(entry.name));
-    let _catalog = Lock::take(&*warehouse, CATALOG)?;
-    transaction(&*warehouse, || {
-        warehouse.execute(&format!("DELETE FROM {pauses} WHERE entry = {name}"))?;
-        if paused {
-            warehouse.execute(&format!("INSERT INTO {pauses} (entry) VALUES ({name})"))?;
-        }
-        Ok(())
-    })
+    books.open().and_then(|()| books.set_paused(paused))
 }

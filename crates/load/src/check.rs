@@ -6,30 +6,15 @@ use crate::Entry;
 use crate::life::Life;
 use crate::session::{Look, Session};
 
-pub struct Finding {
-    /// False for a limit that is worth knowing, and stops nothing.
-    pub is_problem: bool,
-    pub error: Error,
-}
-
-impl Finding {
-    pub(crate) fn problem(error: Error) -> Self {
-        Self { is_problem: true, error }
-    }
-
-    pub(crate) fn note(error: Error) -> Self {
-        Self { is_problem: false, error }
-    }
-}
-
 pub fn check(entry: Entry) -> Vec<Finding> {
     let (from, to) = (&entry.load.from, &entry.load.to);
-    let (source, warehouse) = match (entry.databases.source(from), entry.databases.warehouse(to, Access::Read)) {
-        (Ok(source), Ok(warehouse)) => (source, warehouse),
-        (source, warehouse) => {
-            return [source.err(), warehouse.err()].into_iter().flatten().map(Finding::problem).collect();
-        }
-    };
+    let (source, warehouse) =
+        match (entry.setup.databases.source(from), entry.setup.databases.warehouse(to, Access::Read)) {
+            (Ok(source), Ok(warehouse)) => (source, warehouse),
+            (source, warehouse) => {
+                return [source.err(), warehouse.err()].into_iter().flatten().map(Finding::problem).collect();
+            }
+        };
     let listed = |name: &str, found: Result<Vec<Error>>| -> Vec<_> {
         found.unwrap_or_else(|error| vec![error]).into_iter().map(|error| Finding::problem(error.about(name))).collect()
     };

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use croner::Cron;
 use indexmap::IndexMap;
-use oncommit_core::{Access, Capture, ColumnType, Error, Result, Source, Table, Warehouse, stop};
+use oncommit_core::{Capture, ColumnType, Error, Result, Table, stop};
 use serde::Deserialize;
 use toml_writer::ToTomlKey;
 use wildmatch::WildMatch;
 
+use crate::Setup;
 use crate::archive::Layout;
 use crate::archive::folder::Folder;
-use crate::purge::Purge;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -132,28 +132,18 @@ impl Schedule {
     }
 }
 
-/// Opens what `[databases]` names.
-pub trait Databases: Sync {
-    fn source(&self, name: &str) -> Result<Box<dyn Source>>;
-    fn warehouse(&self, name: &str, access: Access) -> Result<Box<dyn Warehouse>>;
-    /// An empty warehouse in memory, which works out conditions on archived rows.
-    fn workbench(&self) -> Result<Box<dyn Warehouse>>;
-}
-
 /// One load, with what it needs from the rest of the config.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub name: &'a str,
     pub load: &'a Load,
-    pub all: &'a IndexMap<String, Load>,
-    pub purges: &'a IndexMap<String, Purge>,
-    pub databases: &'a dyn Databases,
+    pub setup: Setup<'a>,
 }
 
 impl Entry<'_> {
     /// Where the files of one of its source's purges are.
     pub(crate) fn folder_of(&self, purge: &str, layout: &Layout) -> Folder {
-        self.purges.get(purge).map_or_else(|| Folder(layout.folder.clone()), |it| it.folder(purge))
+        self.setup.purges.get(purge).map_or_else(|| Folder(layout.folder.clone()), |it| it.folder(purge))
     }
 
     pub(crate) fn heading(&self, table: &impl ToString) -> String {

@@ -21,7 +21,8 @@ pub fn export(warehouse: &dyn Warehouse, folder: &Path) -> Result<Vec<(PathBuf, 
     let (landed, books) = (warehouse.tables()?, Books { warehouse, entry: "" });
     let claims = if books.exist(&landed) { books.claims()? } else { Vec::new() };
     let tables = claims.into_iter().flat_map(|claim| claim.record.target.into_iter().chain(claim.record.history));
-    let tables: BTreeSet<_> = tables.filter(|table| landed.contains_key(table)).collect();
+    let rollups = if books.exist(&landed) { crate::rollup::tables(warehouse)? } else { Vec::new() };
+    let tables: BTreeSet<_> = tables.chain(rollups).filter(|table| landed.contains_key(table)).collect();
     if tables.is_empty() {
         return Err(Error::refused("the warehouse has no table of ours yet").help("`oncommit run` loads them"));
     }

@@ -7,14 +7,6 @@ use crate::arrival::arrival;
 use crate::life::Need;
 use crate::session::{Look, Session};
 
-/// Groups of statements, each with a line that says what it is for.
-#[derive(Debug, Default)]
-pub struct Plan {
-    pub source: Vec<(String, Vec<String>)>,
-    pub warehouse: Vec<(String, Vec<String>)>,
-    pub stops: Vec<Error>,
-}
-
 pub fn plan(entry: Entry) -> Result<Plan> {
     Session::open(entry, Access::Read)?.observe(describe)
 }

@@ -14,6 +14,7 @@ use crate::copy::{Copies, staging_table};
 use crate::life::{Life, NEW, Need, Record};
 use crate::mapping::Mapping;
 use crate::replay::Replay;
+use crate::rollup::{Refresh, Touch};
 use crate::session::{Attempt, Look, Session, blame};
 use crate::update::Update;
 
@@ -34,7 +35,11 @@ impl Publication<'_> {
             |&(table, mapping): &(usize, &Mapping)| self.is_live(table) && self.copies.of(mapping).is_some();
         let copied: Vec<_> = survey.mappings.iter().enumerate().filter(is_copied).collect();
         let touched: BTreeSet<_> = self.stage.staged.iter().chain(self.replay.news.files.keys()).copied().collect();
-        let is_settled = session.head.position.is_some() && !session.feed.moved();
+        let warehouse = &*session.warehouse.clone();
+        let mut rollups = Refresh::open(session.entry, warehouse, |name| session.failed_rollups.contains_key(name))?;
+        outcome.stops.extend(session.failed_rollups.iter().map(|(name, (error, _))| error.clone().about(name)));
+        outcome.stops.append(&mut rollups.mistakes);
+        let is_settled = session.head.position.is_some() && !session.feed.moved() && !rollups.is_behind();
         if is_settled && copied.is_empty() && records.is_empty() && touched.is_empty() {
             if session.head.note.is_some() {
                 session.books().note(None)?;
@@ -44,8 +49,7 @@ impl Publication<'_> {
 
         let position = session.feed.seal()?;
         Point::Sealed.reached();
-        let (warehouse, books) = (&*session.warehouse, session.books());
-        let dialect = warehouse.dialect();
+        let (dialect, books) = (warehouse.dialect(), session.books());
         for &table in &self.stage.staged {
             warehouse.execute_all(&dialect.analyze(&scratch_name(table)))?;
         }
@@ -68,6 +72,7 @@ impl Publication<'_> {
         };
         let committed = transaction(warehouse, || -> Attempt<()> {
             books.advance(&session.head, Some(&session.identity), Some(&position))?;
+            rollups.before(&self.touches(dialect))?;
             for (&(table, mapping), arrival) in copied.iter().zip(early.map_or_else(arrive, Ok)?) {
                 let record =
                     Update { session, batch: self, table, mapping }.merge(&arrival).map_err(blame(&mapping.table))?;
@@ -88,6 +93,7 @@ impl Publication<'_> {
                 Books { warehouse, entry }.forget([table])?;
             }
             books.write(&records)?;
+            rollups.after()?;
             Point::Applied.reached();
             Ok(())
         });
@@ -96,6 +102,7 @@ impl Publication<'_> {
         if if committed.is_ok() { has_arrivals || !records.is_empty() } else { dialect.ddl_commits() } {
             session.resurvey();
         }
+        drop(rollups);
         committed?;
         Point::Committed.reached();
         session.head.batch += 1;
@@ -119,6 +126,30 @@ impl Publication<'_> {
 
     fn is_live(&self, table: usize) -> bool {
         !matches!(self.look.needs[table], Need::Stop(_))
+    }
+
+    /// The rows that the batch changes.
+    fn touches(&self, dialect: &dyn Dialect) -> Vec<(TableName, Touch)> {
+        let mut touches = Vec::new();
+        for (table, mapping) in self.look.survey.mappings.iter().enumerate().filter(|(table, _)| self.is_live(*table)) {
+            let scratch = self.stage.scratch(table);
+            if self.copies.of(mapping).is_some() || scratch.is_some() && !mapping.is_keyed() {
+                touches.extend(
+                    mapping.owned().into_iter().chain([&mapping.target]).map(|name| (name.clone(), Touch::Any)),
+                );
+                continue;
+            }
+            let key = || sql::list(&mapping.table.key, |index| format!("c{index}"));
+            let changed = scratch.map(|scratch| (mapping.key_names(), format!("SELECT {} FROM {scratch}", key())));
+            let archived = self.replay.groups(table).map(|group| (vec!["_purged_at".into()], group.times(dialect)));
+            touches.extend(
+                changed
+                    .into_iter()
+                    .chain(archived)
+                    .map(|(columns, rows)| (mapping.target.clone(), Touch::Among { columns, rows })),
+            );
+        }
+        touches
     }
 
     /// The records of tables that have just stopped or left.

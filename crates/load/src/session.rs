@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use oncommit_core::*;
 
 use crate::books::{Books, Head};
-use crate::install::Purpose;
 use crate::life::{self, Need};
 use crate::mapper::Widened;
 use crate::mapping::Mapping;
 use crate::poll::Poll;
+use crate::rollup;
 use crate::survey::{Survey, Surveyor};
 use crate::{Entry, Load};
+use oncommit_core::install::Purpose;
 
 /// An error, with how much it stops.
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub enum Failure {
     Load(Error),
     /// With the table's name in the source.
     Table(Box<TableName>, Error),
+    Rollup(String, Error),
 }
 
 pub type Attempt<T> = std::result::Result<T, Failure>;
@@ -36,6 +38,7 @@ impl From<Failure> for Error {
         match failure {
             Failure::Load(error) => error,
             Failure::Table(table, error) => error.about(table),
+            Failure::Rollup(name, error) => error.about(name),
         }
     }
 }
@@ -71,6 +74,7 @@ pub struct Session<'a> {
     widened: Widened,
     /// Tables that failed, and when to try them again.
     pub failed: HashMap<TableName, (Error, Instant)>,
+    pub failed_rollups: HashMap<String, (Error, Instant)>,
     /// When each table that its capture may fail is next compared.
     pub comparisons: HashMap<TableName, Instant>,
 }
@@ -78,8 +82,8 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// The source comes first, so that a wrong URL leaves no empty warehouse behind.
     pub fn open(entry: Entry<'a>, access: Access) -> Result<Self> {
-        let source = entry.databases.source(&entry.load.from)?;
-        Self::on(entry, source, entry.databases.warehouse(&entry.load.to, access)?)
+        let source = entry.setup.databases.source(&entry.load.from)?;
+        Self::on(entry, source, entry.setup.databases.warehouse(&entry.load.to, access)?)
     }
 
     pub fn on(entry: Entry<'a>, source: Box<dyn Source>, warehouse: Box<dyn Warehouse>) -> Result<Self> {
@@ -96,6 +100,7 @@ impl<'a> Session<'a> {
             survey: None,
             widened: Widened::new(),
             failed: HashMap::new(),
+            failed_rollups: HashMap::new(),
             comparisons: HashMap::new(),
         })
     }
@@ -193,7 +198,7 @@ impl<'a> Session<'a> {
         match &self.survey {
             Some((known, survey)) if *known == version => return Ok(survey.clone()),
             // A migration may have mended what failed.
-            Some(_) => self.failed.clear(),
+            Some(_) => (self.failed, self.failed_rollups) = Default::default(),
             None => {}
         }
         let surveyor = Surveyor {
@@ -231,10 +236,22 @@ impl<'a> Session<'a> {
         self.failed.insert(table, (error, Instant::now() + wait));
     }
 
+    /// Lets the load go on without a rollup for a while. It is rebuilt once it works again.
+    pub fn set_aside(&mut self, name: String, error: Error) -> Result<()> {
+        rollup::note_failure(self.entry, &*self.warehouse, &name, &error)?;
+        self.failed_rollups.insert(name, (error, Instant::now() + Duration::from_secs(60)));
+        Ok(())
+    }
+
     /// Whether a table's retry or comparison has come due.
     pub fn has_chores(&self) -> bool {
         let now = Instant::now();
-        self.failed.values().map(|(_, retry)| retry).chain(self.comparisons.values()).any(|due| *due <= now)
+        self.failed
+            .values()
+            .chain(self.failed_rollups.values())
+            .map(|(_, retry)| retry)
+            .chain(self.comparisons.values())
+            .any(|due| *due <= now)
     }
 }
 

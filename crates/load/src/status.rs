@@ -1,8 +1,5 @@
 //! How a load is doing.
 
-use std::collections::BTreeSet;
-use std::fmt;
-
 use oncommit_core::sql::join;
 use oncommit_core::*;
 
@@ -11,52 +8,9 @@ use crate::books::{self, Lock};
 use crate::life::{Life, Need};
 use crate::session::{Look, Session};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum State {
-    /// It has never run.
-    #[default]
-    New,
-    Copying,
-    Following,
-    /// No `run` is following it.
-    Idle,
-    Paused,
-    /// It, or one of its tables, needs a person.
-    Stuck,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Status {
-    pub state: State,
-    pub tables: Option<usize>,
-    pub backlog: Option<Backlog>,
-    pub loaded_at: Option<i64>,
-    pub reason: Option<String>,
-    pub is_misconfigured: bool,
-    /// Every entry that has something installed in its source.
-    pub installed: BTreeSet<String>,
-}
-
 pub fn status(entry: Entry) -> Status {
     let read = || Session::open(entry, Access::Read)?.observe(describe);
     read().unwrap_or_else(|error| Status::stuck(&error))
-}
-
-impl Status {
-    pub(crate) fn stuck(error: &Error) -> Self {
-        Self {
-            state: State::Stuck,
-            reason: Some(error.one_line()),
-            is_misconfigured: error.kind == Kind::Config,
-            ..Self::default()
-        }
-    }
 }
 
 fn describe(session: &mut Session, look: Look) -> Result<Status> {

@@ -7,12 +7,12 @@ use oncommit_core::*;
 use crate::archive::ledger;
 use crate::books::Claim;
 use crate::concealment::leak_by_table;
-use crate::install::{self, Step};
 use crate::life::{Life, Record};
 use crate::mapper::{Mapper, Widened};
 use crate::mapping::Mapping;
 use crate::relics::Archives;
 use crate::{Entry, cascade};
+use oncommit_core::install::Step;
 
 #[derive(Default)]
 pub struct Survey {
@@ -162,7 +162,7 @@ impl Surveyor<'_> {
         if claim.entry == self.entry.name {
             return left.iter().any(|record| record.source == claim.record.source);
         }
-        claim.source == self.identity && !self.entry.all.contains_key(&claim.entry)
+        claim.source == self.identity && !self.entry.setup.loads.contains_key(&claim.entry)
     }
 }
 

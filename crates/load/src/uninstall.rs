@@ -1,18 +1,15 @@
 //! Removes what entries installed in a source.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use oncommit_core::*;
 
+use crate::Entry;
 use crate::archive::folder::Folder;
 use crate::archive::ledger::{self, Ledger};
 use crate::books::{self, Lock};
 use crate::session::Session;
-use crate::{Entry, install};
-
-/// How long the application may keep a table locked before we give up.
-const PATIENCE: Duration = Duration::from_secs(30);
+use oncommit_core::install::remove;
 
 /// The names of the entries that have anything installed.
 pub fn installed_entries(source: &dyn Source) -> Result<BTreeSet<String>> {
@@ -22,9 +19,9 @@ pub fn installed_entries(source: &dyn Source) -> Result<BTreeSet<String>> {
 /// Gives the number of objects removed. A `run` that follows the load lets go of it first, or it
 /// would install everything again.
 pub fn uninstall(entry: Entry, force: bool) -> Result<usize> {
-    let source = entry.databases.source(&entry.load.from)?;
+    let source = entry.setup.databases.source(&entry.load.from)?;
     let has_objects = installed_entries(&*source)?.contains(entry.name);
-    let warehouse = match entry.databases.warehouse(&entry.load.to, Access::Read) {
+    let warehouse = match entry.setup.databases.warehouse(&entry.load.to, Access::Read) {
         Ok(warehouse) if has_objects => warehouse,
         Err(error) if has_objects && !force => return Err(unknowable(error)),
         _ => return remove(&*source, entry.name),
@@ -84,27 +81,4 @@ fn refuse_backlog(backlog: Backlog, help: &str) -> Result<()> {
         _ => return Ok(()),
     };
     Err(Error::refused(format!("its capture holds {changes} that the warehouse may lack")).help(help))
-}
-
-pub fn remove(source: &dyn Source, entry: &str) -> Result<usize> {
-    let steps = install::steps(entry, &[], &source.installed()?);
-    for step in &steps {
-        alter(source, &step.statements).map_err(|error| error.about(format!("cannot remove {}", step.object)))?;
-    }
-    if installed_entries(source)?.is_empty() {
-        alter(source, &source.farewell()?)?;
-    }
-    Ok(steps.len())
-}
-
-fn alter(source: &dyn Source, statements: &[String]) -> Result<()> {
-    let start = Instant::now();
-    loop {
-        match source.alter(statements) {
-            Err(error) if error.kind == Kind::Busy && start.elapsed() < PATIENCE => {
-                stop::sleep(Duration::from_secs(1))?
-            }
-            done => return done,
-        }
-    }
 }

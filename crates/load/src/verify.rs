@@ -28,33 +28,6 @@ const BUCKETS: u64 = 1 << 16;
 /// Bounds the memory for rows in buckets that do not balance.
 const MOST_EXAMINED: u64 = 500_000;
 
-pub struct Verified {
-    pub table: TableName,
-    pub rows: u64,
-    pub verdict: Verdict,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Verdict {
-    Equal,
-    /// `complete` is false where there were too many to name.
-    Differs {
-        rows: Vec<(Difference, String)>,
-        complete: bool,
-    },
-    /// Nothing can be said until the load has done what it already knows to be due.
-    Waiting(String),
-    /// It is not being loaded.
-    Failed(String),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Difference {
-    Changed,
-    Missing,
-    Extra,
-}
-
 /// Rows that share a key's hash.
 #[derive(Default)]
 struct Tally {

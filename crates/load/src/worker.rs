@@ -20,12 +20,6 @@ const BETWEEN_SUMMARIES: Duration = Duration::from_secs(60);
 /// How long a single pass outlasts a lock or a lost connection.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Until {
-    CaughtUp,
-    Stopped,
-}
-
 /// Gives the tables that are stopped when it ends.
 pub fn run(entry: Entry, until: Until) -> Result<Vec<Error>> {
     let mut worker = Worker::new(entry);

@@ -1,9 +1,11 @@
 //! The command line. This crate is the only one that names every engine.
 
+mod chart;
 mod commands;
 mod config;
 mod database;
 mod demo;
+mod duty;
 mod log;
 mod output;
 mod secrets;

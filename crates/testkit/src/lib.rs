@@ -6,6 +6,7 @@ mod oracle;
 mod process;
 mod proxy;
 mod rig;
+mod samples;
 mod server;
 mod writes;
 
@@ -17,6 +18,7 @@ pub use database::Database;
 pub use process::{Output, Running};
 pub use proxy::Proxy;
 pub use rig::Rig;
+pub use samples::{Series, read_m3, read_sample};
 pub use server::Server;
 pub use writes::{random_writes, while_writing};
 

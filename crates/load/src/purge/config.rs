@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use indexmap::IndexMap;
 use jiff::{Span, ZonedDateTime};
 use oncommit_core::{Error, Result};
 use serde::Deserialize;
 
 use crate::archive::folder::Folder;
 use crate::config::Schedule;
-use crate::{Databases, Entry, Load};
+use crate::{Entry, Setup};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -90,17 +89,13 @@ impl Age {
 pub struct PurgeEntry<'a> {
     pub name: &'a str,
     pub purge: &'a Purge,
-    pub all: &'a IndexMap<String, Purge>,
-    pub loads: &'a IndexMap<String, Load>,
-    pub databases: &'a dyn Databases,
+    pub setup: Setup<'a>,
 }
 
 impl<'a> PurgeEntry<'a> {
     /// Those of its source.
     pub(crate) fn loads(self) -> impl Iterator<Item = Entry<'a>> {
-        let Self { all: purges, loads: all, databases, .. } = self;
-        let of_source = all.iter().filter(move |(_, load)| load.from == self.purge.database);
-        of_source.map(move |(name, load)| Entry { name, load, all, purges, databases })
+        self.setup.loads().filter(move |entry| entry.load.from == self.purge.database)
     }
 
     pub(crate) fn heading(&self) -> String {

@@ -7,7 +7,7 @@ use oncommit_core::*;
 
 use super::restore::{of_owners, owners, present, table_of};
 use super::site::Site;
-use crate::Adoption;
+
 use crate::archive::File;
 use crate::archive::folder::{Folder, Found};
 

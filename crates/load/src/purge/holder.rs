@@ -19,6 +19,7 @@ use crate::digest::hashes;
 use crate::evaluate::{Evaluator, Inputs, reads};
 use crate::life::{Origin, Record, Stored};
 use crate::rework::rework;
+use crate::rollup::{Refresh, Touch};
 use crate::session::Session;
 use crate::survey::is_recorded_as;
 use crate::transform::Hasher;
@@ -249,8 +250,11 @@ impl<'a> Holder<'a> {
             ));
         }
         if self.erasure.execute && counts.iter().any(|(_, count)| *count > 0) {
+            let mut rollups = Refresh::open(self.entry, warehouse, |_| false)?.only_current();
             transaction(warehouse, || {
+                rollups.before(&Vec::from_iter(self.places.iter().map(|place| (place.name.clone(), Touch::Any))))?;
                 self.places.iter().try_for_each(|place| self.change(evaluator, place, &scope(place)))?;
+                rollups.after()?;
                 warehouse.scrub()
             })?;
         }

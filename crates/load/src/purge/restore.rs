@@ -31,7 +31,7 @@ pub fn restore(entry: PurgeEntry, condition: &str, keep: &Age) -> Result<Restore
     let site = Site::open(entry)?;
     let _lock = site.enter()?;
     let (files, tables) = (site.files()?, site.source.tables(Capture::Poll)?);
-    let (triggers, evaluator) = (site.source.writer().triggers()?, Evaluator::new(entry.databases.workbench()?));
+    let (triggers, evaluator) = (site.source.writer().triggers()?, Evaluator::new(entry.setup.databases.workbench()?));
     let roots = || files.iter().filter(|file| file.layout.rank == 0);
     let (progress, mut restored) =
         (Progress::new(format!("{}: restoring", entry.name), roots().map(|it| it.rows).sum()), Restored::default());

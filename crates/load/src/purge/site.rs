@@ -40,7 +40,7 @@ impl<'a> Site<'a> {
     pub fn open(entry: PurgeEntry<'a>) -> Result<Self> {
         Ok(Self {
             entry,
-            source: entry.databases.source(&entry.purge.database)?,
+            source: entry.setup.databases.source(&entry.purge.database)?,
             folder: entry.purge.folder(entry.name),
         })
     }

@@ -128,7 +128,7 @@ impl<'a> Sweep<'a> {
                 Ok(None) => return Ok(tally),
                 Ok(Some(growth)) => size = ((size as f64 * growth) as usize).clamp(1, MOST_PARENTS),
                 Err(Failure::Table(table, error)) => self.widen(&table, error)?,
-                Err(Failure::Load(error)) => return Err(error),
+                Err(failure) => return Err(failure.into()),
             }
             if self.site.source.catalog_version()? != self.family.version {
                 *self = Self::new(self.site, self.mode)?;
@@ -256,7 +256,7 @@ impl<'a> Sweep<'a> {
         self.site.commit(&[], &files, || {
             let locked = self.hauler(&keys, true).haul().map_err(|failure| match failure {
                 Failure::Table(..) => Error::busy("a row changed"),
-                Failure::Load(error) => error,
+                failure => failure.into(),
             })?;
             // With the rows locked, no migration can come between this and the commit.
             if !locked.held.is_empty()

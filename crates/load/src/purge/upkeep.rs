@@ -8,9 +8,9 @@ use super::family::Family;
 use super::site::{Site, settle};
 use super::{PurgeEntry, Tally, enrol, sweep};
 use crate::archive::ledger::Hold;
+use crate::installed_entries;
 use crate::replay::News;
 use crate::session::Session;
-use crate::{Adoption, Finding, Plan, State, Status, Until, Verdict, Verified, installed_entries};
 
 const BETWEEN_TRIES: Duration = Duration::from_secs(60);
 

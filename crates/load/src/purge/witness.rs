@@ -10,13 +10,13 @@ use oncommit_core::*;
 use super::PurgeEntry;
 use super::family::Family;
 use super::haul::{Haul, Hauler, Owned};
+use crate::Entry;
 use crate::archive::ledger;
 use crate::digest::hashes;
 use crate::life::Need;
 use crate::mapping::Mapping;
 use crate::session::Session;
 use crate::survey::Survey;
-use crate::{Entry, Until, install};
 
 const KEYS: &str = "_oncommit_keys";
 

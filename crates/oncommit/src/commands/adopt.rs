@@ -1,7 +1,6 @@
 //! `oncommit adopt`.
 
-use oncommit_core::Result;
-use oncommit_load::Adoption;
+use oncommit_core::{Adoption, Result};
 
 use super::Health;
 use crate::config::Config;
@@ -34,16 +33,10 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
         What::Restored => Adoption::Restored,
         What::Copy => Adoption::Copy,
     };
-    let entries = config.entries(&[])?;
-    for entry in entries.purges.into_iter().filter(|it| it.purge.database == *database) {
-        oncommit_load::purge::adopt(entry, adoption).map_err(|error| error.about(entry.name))?;
-        print(format_args!("{}: adopted {database}", entry.name))?;
-    }
-    for entry in entries.loads.into_iter().filter(|it| [&it.load.from, &it.load.to].contains(&database)) {
-        let recopies = oncommit_load::adopt(entry, adoption).map_err(|error| error.about(entry.name))?;
-        let next =
-            if recopies { "its next batch compares every table and mends it" } else { "it goes on where it was" };
-        print(format_args!("{}: adopted {database}; {next}", entry.name))?;
+    for duty in config.duties(&[])?.iter().filter(|duty| duty.databases().contains(&database.as_str())) {
+        if let Some(next) = duty.adopt(adoption).map_err(|error| error.about(duty.name()))? {
+            print(format_args!("{}: adopted {database}; {next}", duty.name()))?;
+        }
     }
     Ok(Health::Good)
 }

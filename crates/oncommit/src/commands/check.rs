@@ -1,19 +1,16 @@
 //! `oncommit check`.
 
 use oncommit_core::Notation::Text;
-use oncommit_core::{Kind, Result};
-use oncommit_load::Finding;
+use oncommit_core::{Finding, Kind, Result};
 
 use super::Health;
 use crate::config::Config;
 use crate::output::{self, Format, print};
 
 pub fn run(config: &Config, format: Format) -> Result<Health> {
-    let entries = config.entries(&[])?;
-    let loads = entries.loads.into_iter().map(|entry| (entry.name, oncommit_load::check(entry)));
-    let purges = entries.purges.into_iter().map(|entry| (entry.name, oncommit_load::purge::check(entry)));
+    let duties = config.duties(&[])?;
     let mut findings: Vec<_> =
-        loads.chain(purges).flat_map(|(name, all)| all.into_iter().map(move |it| (name, it))).collect();
+        duties.iter().flat_map(|duty| duty.check().into_iter().map(|it| (duty.name(), it))).collect();
     findings.sort_by_key(|(_, finding)| finding.is_problem);
     let level = |finding: &Finding| if finding.is_problem { "error" } else { "note" };
     let problems: Vec<_> = findings.iter().filter(|(_, it)| it.is_problem).map(|(_, it)| &it.error).collect();

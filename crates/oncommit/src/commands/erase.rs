@@ -4,7 +4,7 @@ use oncommit_core::Notation::{Number, Text};
 use oncommit_core::{Result, count};
 use oncommit_load::purge::{self, Erasure};
 
-use super::Health;
+use super::{Health, assignment};
 use crate::config::Config;
 use crate::output::{self, Formatted, remark};
 
@@ -28,26 +28,15 @@ pub struct Arguments {
     output: Formatted,
 }
 
-fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
-    let (column, sql) = text.split_once('=').ok_or("write it as in --set email=NULL")?;
-    Ok((column.trim().into(), sql.trim().into()))
-}
-
 pub fn run(
     config: &Config,
     Arguments { table, condition, set, database, execute, output }: &Arguments,
 ) -> Result<Health> {
     database.iter().try_for_each(|name| config.database(name).map(drop))?;
-    let (mut entries, is_chosen) =
-        (config.entries(&[])?, |source: &String| database.as_ref().is_none_or(|it| it == source));
-    entries.loads.retain(|entry| is_chosen(&entry.load.from));
-    entries.purges.retain(|entry| is_chosen(&entry.purge.database));
-    let erased = purge::erase(
-        &Erasure { table, condition, sets: set, execute: *execute },
-        &entries.loads,
-        &entries.purges,
-        config,
-    )?;
+    let is_chosen = |source: &String| database.as_ref().is_none_or(|it| it == source);
+    let loads: Vec<_> = config.setup().loads().filter(|entry| is_chosen(&entry.load.from)).collect();
+    let purges: Vec<_> = config.setup().purges().filter(|entry| is_chosen(&entry.purge.database)).collect();
+    let erased = purge::erase(&Erasure { table, condition, sets: set, execute: *execute }, &loads, &purges, config)?;
     let result =
         format!("{}{}", if *execute { "" } else { "would be " }, if set.is_empty() { "removed" } else { "blanked" });
     let rows = erased.places.iter().map(|(place, rows)| [place.clone(), rows.to_string(), result.clone()].map(Some));

@@ -4,10 +4,13 @@ mod adopt;
 mod check;
 mod erase;
 mod export;
+mod figures;
+mod forecast;
 mod init;
 mod plan;
 mod purge;
 mod query;
+mod report;
 mod restore;
 mod run;
 mod status;
@@ -79,6 +82,12 @@ pub enum Command {
     /// Compare every value in source and warehouse
     #[command(after_help = "Example: oncommit verify --repair")]
     Verify(verify::Arguments),
+    /// Show a rollup's figures with their trend
+    #[command(after_help = "Example: oncommit report sales --per month --chart sales.png")]
+    Report(report::Arguments),
+    /// Forecast a rollup's measure, for every group
+    #[command(after_help = "Example: oncommit forecast sales --measure revenue --per month --ahead 3")]
+    Forecast(forecast::Arguments),
     /// Say which old rows would go to the archive, or with --execute move them
     #[command(after_help = "Example: oncommit purge old_orders --execute")]
     Purge(purge::Arguments),
@@ -116,6 +125,8 @@ impl Command {
             Self::Resume { name } => set_paused(&config()?, &name, false),
             Self::Query(arguments) => query::run(&config()?, &arguments),
             Self::Verify(arguments) => verify::run(&config()?, &arguments),
+            Self::Report(arguments) => report::run(&config()?, &arguments),
+            Self::Forecast(arguments) => forecast::run(&config()?, &arguments),
             Self::Purge(arguments) => purge::run(&config()?, &arguments),
             Self::Restore(arguments) => restore::run(&config()?, &arguments),
             Self::Erase(arguments) => erase::run(&config()?, &arguments),
@@ -128,10 +139,13 @@ impl Command {
 }
 
 fn set_paused(config: &Config, name: &str, paused: bool) -> Result<Health> {
-    let entries = config.entries(&[name.into()])?;
-    entries.loads.iter().try_for_each(|entry| oncommit_load::set_paused(*entry, paused))?;
-    entries.purges.iter().try_for_each(|entry| oncommit_load::purge::set_paused(*entry, paused))?;
-    let meanwhile = if paused && !entries.loads.is_empty() { "; its changes are still captured" } else { "" };
-    print(format_args!("{name} is {}{meanwhile}", if paused { "paused" } else { "resumed" }))?;
+    config.duties(&[name.into()])?.iter().try_for_each(|duty| duty.set_paused(paused))?;
+    print(format_args!("{name} is {}", if paused { "paused, and will catch up when resumed" } else { "resumed" }))?;
     Ok(Health::Good)
+}
+
+/// For clap.
+fn assignment(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write a name, then =, then its value")?;
+    Ok((name.trim().into(), value.trim().into()))
 }

@@ -30,12 +30,10 @@ struct Step<'a> {
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     arguments.database.iter().try_for_each(|name| config.database(name).map(drop))?;
     let (mut steps, mut stops) = (Vec::new(), Vec::new());
-    let entries = config.entries(&arguments.names)?;
-    let loads = entries.loads.into_iter().map(|it| (it.name, [&it.load.from, &it.load.to], oncommit_load::plan(it)));
-    let purges =
-        entries.purges.into_iter().map(|it| (it.name, [&it.purge.database; 2], oncommit_load::purge::plan(it)));
-    for (entry, [from, to], plan) in loads.chain(purges) {
-        let plan = plan.map_err(|error| error.about(entry))?;
+    let duties = config.duties(&arguments.names)?;
+    for duty in &duties {
+        let (entry, [from, to]) = (duty.name(), duty.databases());
+        let plan = duty.plan().map_err(|error| error.about(entry))?;
         stops.extend(plan.stops.into_iter().map(|stop| stop.about(entry)));
         for (database, groups) in [(from, plan.source), (to, plan.warehouse)] {
             steps.extend(groups.into_iter().map(|(purpose, statements)| Step { database, entry, purpose, statements }));

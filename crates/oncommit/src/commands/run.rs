@@ -2,9 +2,9 @@
 
 use std::thread;
 
-use oncommit_core::{Error, Result, lanes};
+use oncommit_core::{Error, Result, Until, lanes};
+use oncommit_load::Entry;
 use oncommit_load::purge::{self, PurgeEntry};
-use oncommit_load::{Entry, Until};
 
 use super::Health;
 use crate::config::Config;
@@ -22,8 +22,13 @@ pub struct Arguments {
 }
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
-    let entries = config.entries(&arguments.names)?;
-    if entries.loads.is_empty() && entries.purges.is_empty() {
+    let (duties, setup) = (config.duties(&arguments.names)?, config.setup());
+    let is_named = |name: &str| duties.iter().any(|duty| duty.name() == name);
+    // A rollup is kept up by the loads of its warehouse.
+    let feeds = |load: &Entry| setup.rollups().any(|it| is_named(it.name) && it.rollup.database == load.load.to);
+    let loads: Vec<_> = setup.loads().filter(|entry| is_named(entry.name) || feeds(entry)).collect();
+    let purges: Vec<_> = setup.purges().filter(|entry| is_named(entry.name)).collect();
+    if duties.is_empty() {
         return Err(Error::config("the config has nothing to run").help("add [loads.NAME], with `from` and `to`"));
     }
     let until = if arguments.once { Until::CaughtUp } else { Until::Stopped };
@@ -32,7 +37,7 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
         Health::worst(errors.into_iter().map(|error| report(&error.about(entry.name))))
     };
     // Loads rebuild from a purge's ledger, so it comes first. A `run` that goes on tries again at each purge.
-    let installs = entries.purges.iter().filter_map(|entry| Some(purge::install(*entry).err()?.about(entry.name)));
+    let installs = purges.iter().filter_map(|entry| Some(purge::install(*entry).err()?.about(entry.name)));
     let health =
         Health::worst(installs.filter(|error| arguments.once || !error.is_passing()).map(|error| report(&error)));
     let sweep = |entry: PurgeEntry| {
@@ -40,18 +45,18 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     };
     if !arguments.once {
         return Ok(health.max(thread::scope(|scope| {
-            let loads = scope.spawn(|| together(&entries.loads, work));
-            together(&entries.purges, sweep).max(lanes::join(loads))
+            let loading = scope.spawn(|| together(&loads, work));
+            together(&purges, sweep).max(lanes::join(loading))
         })));
     }
-    let mut loaded = together(&entries.loads, work);
+    let mut loaded = together(&loads, work);
     // To a load from SQLite, what another one installs is a migration.
     let is_from_sqlite = |entry: &&Entry| matches!(config.databases[&entry.load.from], Database::Sqlite(_));
-    let again: Vec<_> = entries.loads.iter().filter(is_from_sqlite).copied().collect();
+    let again: Vec<_> = loads.iter().filter(is_from_sqlite).copied().collect();
     if again.len() > 1 && loaded == Health::Good {
         loaded = together(&again, work);
     }
-    Ok(health.max(loaded).max(together(&entries.purges, sweep)))
+    Ok(health.max(loaded).max(together(&purges, sweep)))
 }
 
 fn together<E: Copy + Send>(entries: &[E], work: impl Fn(E) -> Health + Sync) -> Health {

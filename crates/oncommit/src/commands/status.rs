@@ -3,28 +3,30 @@
 use indexmap::IndexSet;
 use indicatif::HumanBytes;
 use oncommit_core::Notation::{Number, Text};
-use oncommit_core::Result;
-use oncommit_load::{Databases, State, Status};
+use oncommit_core::{Result, State, Status};
+use oncommit_load::Databases;
 
 use super::Health;
 use crate::config::Config;
 use crate::output::{self, Format};
 
 pub fn run(config: &Config, format: Format) -> Result<Health> {
-    let entries = config.entries(&[])?;
-    let loads = entries.loads.into_iter().map(|it| ((it.name, &it.load.from), oncommit_load::status(it)));
-    let purges = entries.purges.into_iter().map(|it| ((it.name, &it.purge.database), oncommit_load::purge::status(it)));
-    let statuses: Vec<_> = loads.chain(purges).collect();
+    let duties = config.duties(&[])?;
+    let statuses: Vec<_> = duties.iter().map(|duty| ((duty.name(), duty.databases()[0]), duty.status())).collect();
     let mut rows: Vec<_> = statuses.iter().map(|((name, _), status)| row(name, status, format)).collect();
     let mut strangers = IndexSet::new();
     for ((_, source), status) in &statuses {
         strangers.extend(status.installed.iter().map(|name| (*source, name.clone())));
     }
-    for (name, _) in config.databases.iter().filter(|(name, _)| !config.is_used(name)) {
+    for (name, _) in config
+        .databases
+        .iter()
+        .filter(|(name, _)| !config.setup().loads().any(|it| [&it.load.from, &it.load.to].contains(name)))
+    {
         let installed = config.source(name).and_then(|source| oncommit_load::installed_entries(&*source));
-        strangers.extend(installed.into_iter().flatten().map(|entry| (name, entry)));
+        strangers.extend(installed.into_iter().flatten().map(|entry| (name.as_str(), entry)));
     }
-    for (database, name) in strangers.into_iter().filter(|(_, name)| !config.names().any(|known| known == name)) {
+    for (database, name) in strangers.into_iter().filter(|(_, name)| !duties.iter().any(|duty| duty.name() == name)) {
         let reason = format!("installed in {database}, but not in this config; `oncommit uninstall {name}` removes it");
         rows.push([Some(name), Some("unknown".into()), None, None, None, None, None, Some(reason)]);
     }

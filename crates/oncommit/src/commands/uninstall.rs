@@ -4,7 +4,7 @@ use oncommit_core::{Result, count};
 use oncommit_load::{Databases, installed_entries};
 
 use super::Health;
-use crate::config::{Config, Entries};
+use crate::config::Config;
 use crate::database::Database;
 use crate::output::print;
 use crate::report;
@@ -20,7 +20,11 @@ pub struct Arguments {
 }
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
-    let names = if arguments.names.is_empty() { config.names().cloned().collect() } else { arguments.names.clone() };
+    let names = if arguments.names.is_empty() {
+        config.duties(&[])?.iter().map(|duty| duty.name().into()).collect()
+    } else {
+        arguments.names.clone()
+    };
     let one =
         |name: &String| uninstall(config, name, arguments.force).map_or_else(|error| report(&error), |()| Health::Good);
     Ok(Health::worst(names.iter().map(one)))
@@ -31,12 +35,12 @@ fn uninstall(config: &Config, name: &str, force: bool) -> Result<()> {
         0 => print(format_args!("{name}: nothing is installed in {database}")),
         removed => print(format_args!("{name}: removed {} from {database}", count(removed as u64, "object"))),
     };
-    let unknown = match config.entries(&[name.into()]) {
-        Ok(Entries { loads, purges }) => {
-            loads.into_iter().try_for_each(|it| tell(&it.load.from, oncommit_load::uninstall(it, force)))?;
-            return purges
-                .into_iter()
-                .try_for_each(|it| tell(&it.purge.database, oncommit_load::purge::uninstall(it, force)));
+    let unknown = match config.duties(&[name.into()]) {
+        Ok(duties) => {
+            return duties[0]
+                .uninstall(force)
+                .transpose()
+                .map_or(Ok(()), |removed| tell(duties[0].databases()[0], removed));
         }
         Err(unknown) => unknown,
     };

@@ -1,11 +1,11 @@
 //! `oncommit verify`.
 
 use oncommit_core::Notation::{Number, Text};
-use oncommit_core::{Result, count};
-use oncommit_load::{Entry, Verdict, Verified};
+use oncommit_core::{Result, Verdict, Verified, count};
 
 use super::Health;
 use crate::config::Config;
+use crate::duty::Duty;
 use crate::output::{self, Format, Formatted, remark};
 use crate::report;
 
@@ -26,13 +26,9 @@ pub struct Arguments {
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let (mut rows, mut health, format) = (Vec::new(), Health::Good, arguments.output.format);
-    let entries = config.entries(&arguments.names)?;
-    let loads = entries.loads.into_iter().map(|entry| (entry.name, verify(entry, arguments.repair)));
-    let unrepaired = |tables: Vec<Verified>| tables.into_iter().map(|table| (table, false)).collect();
-    let purges =
-        entries.purges.into_iter().map(|entry| (entry.name, oncommit_load::purge::verify(entry).map(unrepaired)));
-    for (name, verified) in loads.chain(purges) {
-        match verified {
+    for duty in config.duties(&arguments.names)? {
+        let name = duty.name();
+        match verify(&*duty, arguments.repair) {
             Ok(tables) => {
                 for (table, is_repaired) in &tables {
                     let is_wrong = matches!(table.verdict, Verdict::Differs { .. } | Verdict::Failed(_));
@@ -65,13 +61,13 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
 }
 
 /// Each table's verdict, and whether what it found has been mended.
-fn verify(entry: Entry, repair: bool) -> Result<Vec<(Verified, bool)>> {
-    let found = oncommit_load::verify(entry, None)?;
+fn verify(duty: &dyn Duty, repair: bool) -> Result<Vec<(Verified, bool)>> {
+    let found = duty.verify(None)?;
     let wrong: Vec<_> = found.iter().filter(|it| it.verdict != Verdict::Equal).map(|it| it.table.clone()).collect();
     let mut again = Vec::new();
     if repair && !wrong.is_empty() {
-        oncommit_load::repair(entry, &wrong)?;
-        again = oncommit_load::verify(entry, Some(&wrong))?;
+        duty.repair(&wrong)?;
+        again = duty.verify(Some(&wrong))?;
     }
     let settle = |found: Verified| {
         let again = again.iter().position(|it| it.table == found.table).map(|index| again.swap_remove(index));

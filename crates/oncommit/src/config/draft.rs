@@ -75,7 +75,7 @@ capture = "{capture}" # "triggers", "log" or "poll"
                 text += &format!("\n{hint}{}\n{}\n", heading(load, &table.name), lines.join("\n"));
             }
         }
-        text + &super::suggestions::purges(self)
+        text + &super::suggestions::rollups(self) + &super::suggestions::purges(self)
     }
 
     /// `taken` holds the names of the tables before it. DuckDB ignores the case of names.

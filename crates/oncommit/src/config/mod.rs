@@ -10,87 +10,76 @@ use std::path::Path;
 use indexmap::{IndexMap, IndexSet};
 use oncommit_core::{Access, Error, MAX_ENTRY_NAME, Result, Source, Warehouse, nearest};
 use oncommit_load::purge::{Purge, PurgeEntry};
-use oncommit_load::{Databases, Entry, Load};
+use oncommit_load::rollup::{Rollup, RollupEntry};
+use oncommit_load::{Databases, Load, Setup};
 use serde::Deserialize;
-use toml::Spanned;
 
 use self::text::{Text, may_hold_secret};
 use crate::database::{Database, no_source, no_warehouse};
+use crate::duty::Duty;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct Written {
-    #[serde(default)]
-    databases: IndexMap<String, Spanned<String>>,
-    #[serde(default)]
-    loads: IndexMap<Spanned<String>, Load>,
-    #[serde(default)]
-    purges: IndexMap<Spanned<String>, Purge>,
-}
-
-/// The same file again, for the lines on which entries name their databases.
-#[derive(Deserialize)]
-struct Places {
-    #[serde(default)]
-    loads: IndexMap<String, Ends>,
-    #[serde(default)]
-    purges: IndexMap<String, Whereabouts>,
-}
-
-#[derive(Deserialize)]
-struct Whereabouts {
-    database: Spanned<String>,
-    archive: Option<Spanned<String>>,
-}
-
-#[derive(Deserialize)]
-struct Ends {
-    from: Spanned<String>,
-    to: Spanned<String>,
+    databases: IndexMap<String, String>,
+    loads: IndexMap<String, Load>,
+    rollups: IndexMap<String, Rollup>,
+    purges: IndexMap<String, Purge>,
 }
 
 pub struct Config {
     pub databases: IndexMap<String, Database>,
-    pub loads: IndexMap<String, Load>,
-    pub purges: IndexMap<String, Purge>,
-}
-
-/// Some of a config's entries, by kind.
-pub struct Entries<'a> {
-    pub loads: Vec<Entry<'a>>,
-    pub purges: Vec<PurgeEntry<'a>>,
+    written: Written,
+    text: Text,
 }
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let (text, folder) = (Text::read(path)?, path.parent().unwrap_or(Path::new("")));
-        let written: Written = text.parse()?;
-        let database = |(name, url): (String, Spanned<String>)| {
-            Ok((name, Database::parse(url.get_ref(), folder).map_err(|error| text.point(url.span(), error))?))
+        let mut written: Written = text.parse()?;
+        let database = |(name, url): (&String, &String)| {
+            Ok((name.clone(), Database::parse(url, folder).map_err(|error| text.point(&["databases", name], error))?))
         };
-        let databases = written.databases.into_iter().map(database).collect::<Result<_>>()?;
-        let mut taken = HashMap::new();
-        for name in written.loads.keys().chain(written.purges.keys()) {
-            check_name(name.get_ref(), &mut taken).map_err(|error| text.point(name.span(), error))?;
-        }
-        let loads = written.loads.into_iter().map(|(name, load)| (name.into_inner(), load)).collect();
-        let placed = |(name, purge): (Spanned<String>, Purge)| {
-            let archive = folder.join(&purge.archive);
-            (name.into_inner(), Purge { archive: std::path::absolute(&archive).unwrap_or(archive), ..purge })
-        };
-        let config = Self { databases, loads, purges: written.purges.into_iter().map(placed).collect() };
-        let places = text.parse::<Places>()?;
-        for Whereabouts { database, archive } in places.purges.values() {
-            config.check_source(database.get_ref()).map_err(|error| text.point(database.span(), error))?;
-            if let Some(url) = archive.as_ref().filter(|archive| archive.get_ref().contains("://")) {
-                return Err(text.point(url.span(), Error::config("an archive cannot be a URL").help("name a folder")));
+        let databases = written.databases.iter().map(database).collect::<Result<_>>()?;
+        for (name, purge) in &mut written.purges {
+            if purge.archive.to_string_lossy().contains("://") {
+                return Err(text.point(
+                    &["purges", name, "archive"],
+                    Error::config("an archive cannot be a URL").help("name a folder"),
+                ));
             }
+            let archive = folder.join(&purge.archive);
+            purge.archive = std::path::absolute(&archive).unwrap_or(archive);
         }
-        for Ends { from, to } in places.loads.values() {
-            config.check_source(from.get_ref()).map_err(|error| text.point(from.span(), error))?;
-            config.check_warehouse(to.get_ref(), from.get_ref()).map_err(|error| text.point(to.span(), error))?;
+        let config = Self { databases, written, text };
+        config.check().map(|()| config)
+    }
+
+    fn check(&self) -> Result<()> {
+        let Written { loads, rollups, purges, .. } = &self.written;
+        let at = |key: &[&str], checked: Result<()>| checked.map_err(|error| self.point(key, error));
+        let mut taken = HashMap::new();
+        for (name, load) in loads {
+            at(&["loads", name], check_name(name, &mut taken))?;
+            at(&["loads", name, "from"], self.check_source(&load.from))?;
+            at(&["loads", name, "to"], self.check_warehouse(&load.to, &load.from))?;
         }
-        Ok(config)
+        for (name, rollup) in rollups {
+            at(&["rollups", name], check_name(name, &mut taken))?;
+            at(&["rollups", name, "database"], self.check_analytic(&rollup.database))?;
+        }
+        for (name, purge) in purges {
+            at(&["purges", name], check_name(name, &mut taken))?;
+            at(&["purges", name, "database"], self.check_source(&purge.database))?;
+        }
+        Ok(())
+    }
+
+    fn check_analytic(&self, name: &str) -> Result<()> {
+        match self.database(name)? {
+            Database::DuckDb { .. } | Database::Postgres(_) => Ok(()),
+            _ => Err(Error::config("rollups need a DuckDB or PostgreSQL warehouse").help("add a load into one")),
+        }
     }
 
     fn check_source(&self, name: &str) -> Result<()> {
@@ -111,45 +100,46 @@ impl Config {
         self.databases.get(name).ok_or_else(|| unknown("database", name, self.databases.keys()))
     }
 
-    /// Whether any entry names this database.
-    pub fn is_used(&self, database: &str) -> bool {
-        self.loads.values().any(|load| load.from == database || load.to == database)
-    }
-
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.loads.keys().chain(self.purges.keys())
+    pub fn setup(&self) -> Setup<'_> {
+        let Written { loads, rollups, purges, .. } = &self.written;
+        Setup { loads, purges, rollups, databases: self }
     }
 
     pub fn purge(&self, name: &str) -> Result<PurgeEntry<'_>> {
-        let (name, purge) =
-            self.purges.get_key_value(name).ok_or_else(|| unknown("purge", name, self.purges.keys()))?;
-        Ok(PurgeEntry { name, purge, all: &self.purges, loads: &self.loads, databases: self })
+        self.setup()
+            .purges()
+            .find(|entry| entry.name == name)
+            .ok_or_else(|| unknown("purge", name, self.written.purges.keys()))
+    }
+
+    pub fn rollup(&self, name: &str) -> Result<RollupEntry<'_>> {
+        self.setup()
+            .rollups()
+            .find(|entry| entry.name == name)
+            .ok_or_else(|| unknown("rollup", name, self.written.rollups.keys()))
     }
 
     /// The entries with these names, or all of them if none is given.
-    pub fn entries(&self, names: &[String]) -> Result<Entries<'_>> {
-        if let Some(name) = names.iter().find(|name| !self.names().any(|known| known == *name)) {
-            return Err(unknown("entry", name, self.names()));
+    pub fn duties(&self, names: &[String]) -> Result<Vec<Box<dyn Duty + '_>>> {
+        fn boxed<'a>(entry: impl Duty + 'a) -> Box<dyn Duty + 'a> {
+            Box::new(entry)
         }
-        let is_named = |name: &String| names.is_empty() || names.contains(name);
-        let loads = self.loads.iter().filter(|(name, _)| is_named(name));
-        Ok(Entries {
-            loads: loads
-                .map(|(name, load)| Entry { name, load, all: &self.loads, purges: &self.purges, databases: self })
-                .collect(),
-            purges: self
-                .purges
-                .keys()
-                .filter(|name| is_named(name))
-                .map(|name| self.purge(name))
-                .collect::<Result<_>>()?,
-        })
+        let setup = self.setup();
+        let mut all: Vec<_> =
+            setup.loads().map(boxed).chain(setup.rollups().map(boxed)).chain(setup.purges().map(boxed)).collect();
+        let known: Vec<_> = all.iter().map(|duty| duty.name().to_owned()).collect();
+        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+            return Err(unknown("entry", name, known.iter()));
+        }
+        all.retain(|duty| names.is_empty() || names.iter().any(|name| name == duty.name()));
+        Ok(all)
     }
 
     /// The warehouse that is named, or the only one.
     pub fn choose_warehouse<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str> {
         let files = self.databases.iter().filter(|(_, it)| matches!(it, Database::DuckDb { .. })).map(|(name, _)| name);
-        let all: IndexSet<_> = self.loads.values().map(|load| &load.to).chain(files).map(String::as_str).collect();
+        let all: IndexSet<_> =
+            self.written.loads.values().map(|load| &load.to).chain(files).map(String::as_str).collect();
         let all: Vec<_> = all.into_iter().collect();
         let message = match (named, &all[..]) {
             (Some(name), _) if all.contains(&name) => return Ok(name),
@@ -173,6 +163,10 @@ impl Databases for Config {
 
     fn workbench(&self) -> Result<Box<dyn Warehouse>> {
         oncommit_duckdb::in_memory()
+    }
+
+    fn point(&self, key: &[&str], error: Error) -> Error {
+        self.text.point(key, error)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use oncommit_core::{Error, Result, nearest};
 use serde::de::DeserializeOwned;
@@ -19,13 +19,13 @@ pub fn may_hold_secret(text: &str) -> bool {
     ["@", ":/", "pass", "pwd", "secret", "hash_key"].iter().any(|sign| text.to_lowercase().contains(sign))
 }
 
-pub struct Text<'a> {
-    path: &'a Path,
+pub struct Text {
+    path: PathBuf,
     text: String,
 }
 
-impl<'a> Text<'a> {
-    pub fn read(path: &'a Path) -> Result<Self> {
+impl Text {
+    pub fn read(path: &Path) -> Result<Self> {
         let (mut text, limit) = (String::new(), MOST_MEGABYTES << 20);
         let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_string(&mut text));
         let length = read.map_err(|error| {
@@ -38,7 +38,7 @@ impl<'a> Text<'a> {
             let message = format!("{} is larger than a config may be, {MOST_MEGABYTES} MB", path.display());
             return Err(Error::config(message).help("see that --config names the right file"));
         }
-        Ok(Self { path, text })
+        Ok(Self { path: path.into(), text })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -51,7 +51,7 @@ impl<'a> Text<'a> {
         let span = value.span();
         match value.get_mut() {
             DeValue::String(text) => {
-                *text = variables::expand(text).map_err(|error| self.point(span, error))?.into();
+                *text = variables::expand(text).map_err(|error| self.point_at(span, error))?.into();
                 Ok(())
             }
             DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.expand(item)),
@@ -80,11 +80,25 @@ impl<'a> Text<'a> {
             )),
             _ => Error::config(&message),
         };
-        self.point(error.span().unwrap_or_default(), explained)
+        self.point_at(error.span().unwrap_or_default(), explained)
+    }
+
+    /// As `point_at`, for the line that has this key, or as much of it as is written.
+    pub fn point(&self, key: &[&str], error: Error) -> Error {
+        let (root, mut span) = (DeTable::parse(&self.text).ok().map(Spanned::into_inner), 0..0);
+        let mut table = root.as_ref();
+        for (name, value) in key.iter().map_while(|part| {
+            let found = table?.iter().find(|(name, _)| name.get_ref() == part)?;
+            table = found.1.get_ref().as_table();
+            Some(found)
+        }) {
+            span = if value.get_ref().is_table() { name.span() } else { value.span() };
+        }
+        self.point_at(span, error)
     }
 
     /// Adds the file, the line's number and the line, less any password.
-    pub fn point(&self, span: Range<usize>, mut error: Error) -> Error {
+    fn point_at(&self, span: Range<usize>, mut error: Error) -> Error {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let number = before.matches('\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim_start_matches('\u{feff}');

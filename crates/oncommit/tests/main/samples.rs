@@ -1,9 +1,6 @@
-//! Public sample databases, from the folder that `DATA` names. They are not part of the project.
+//! Loads of the public sample databases.
 
-use std::path::PathBuf;
-use std::process::Command;
-
-use oncommit_testkit::{Engine, Rig, random_writes};
+use oncommit_testkit::{Engine, Rig, random_writes, read_sample};
 
 macro_rules! samples {
     ($($name:ident: $engine:literal, $files:expr, $total:expr;)+) => {$(
@@ -39,14 +36,10 @@ mod chinook_on_sqlite {
 
 /// Into the test's own database, whichever the script would make.
 pub fn fill(rig: &Rig, files: &[&str]) {
-    let (folder, name) = (PathBuf::from(std::env::var("DATA").expect("DATA is set")), &rig.source.name);
-    let unpacked =
-        Command::new("zcat").args(files.iter().map(|file| folder.join(format!("{file}.sql.gz")))).output().unwrap();
-    assert!(unpacked.status.success());
-    let script = String::from_utf8(unpacked.stdout)
-        .unwrap()
-        .replace("sakila.", "")
-        .replace("OWNER TO postgres", &format!("OWNER TO {name}"));
+    let (name, files) =
+        (&rig.source.name, files.iter().map(|file| read_sample(&format!("{file}.sql")).expect("DATA is set")));
+    let script =
+        files.collect::<String>().replace("sakila.", "").replace("OWNER TO postgres", &format!("OWNER TO {name}"));
     let elsewhere = ["DROP DATABASE", "CREATE DATABASE", "DROP SCHEMA", "CREATE SCHEMA sakila", "USE ", "\\c "];
     let script: String =
         script.split_inclusive('\n').filter(|line| !elsewhere.iter().any(|start| line.starts_with(start))).collect();

@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use oncommit_core::{Installed, Object, entry_of};
+use std::time::{Duration, Instant};
+
+use crate::{Installed, Kind, Object, Result, Source, entry_of, stop};
+
+/// How long the application may keep a table locked before we give up.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Statements that go together.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,4 +66,29 @@ pub fn incarnations(wanted: &[Object], installed: &[Installed]) -> HashMap<Optio
         *incarnations.entry(object.tag).or_default() += intact.map_or("missing", |found| &found.incarnation);
     }
     incarnations
+}
+
+/// Removes all that an entry has installed, and gives the number of objects.
+pub fn remove(source: &dyn Source, entry: &str) -> Result<usize> {
+    let steps = steps(entry, &[], &source.installed()?);
+    for step in &steps {
+        alter(source, &step.statements).map_err(|error| error.about(format!("cannot remove {}", step.object)))?;
+    }
+    if entries(&source.installed()?).is_empty() {
+        alter(source, &source.farewell()?)?;
+    }
+    Ok(steps.len())
+}
+
+/// Tries again while the application's locks are in the way.
+pub fn alter(source: &dyn Source, statements: &[String]) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        match source.alter(statements) {
+            Err(error) if error.kind == Kind::Busy && start.elapsed() < PATIENCE => {
+                stop::sleep(Duration::from_secs(1))?
+            }
+            done => return done,
+        }
+    }
 }
