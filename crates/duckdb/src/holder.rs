@@ -63,9 +63,11 @@ impl Instance {
             Access::Read if file.path.exists() => format!("{} AS {CATALOG} (TYPE duckdb, READ_ONLY)", literal(&path)),
             Access::Read => format!("':memory:' AS {CATALOG}"),
         };
-        root.execute_batch(&format!(
+        // In DuckDB 2.0.0, an INSERT that keeps its order and inserts nothing makes a large one after
+// it in the transaction lose all its rows. So none keeps its order, and none may have ORDER BY.
+root.execute_batch(&format!(
             "ATTACH {attachment}; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL allocator_background_threads = true;
-             SET GLOBAL enable_external_access = false"
+             SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false"
         ))?;
         Ok(Self {
             file: file.clone(),

@@ -183,7 +183,7 @@ impl<'a> Statements<'a> {
             };
             [
                 format!("DELETE FROM {}{}", self.table(grain), chosen("period")),
-                format!("INSERT INTO {} {select} ORDER BY 1", self.table(grain)),
+                format!("INSERT INTO {} {select}", self.table(grain)),
             ]
         };
         Grain::ALL.map(fill).concat()

@@ -60,7 +60,7 @@ impl Chart {
 fn png(svg: &str) -> Option<Vec<u8>> {
     let fonts = usvg::FontdbResolver::new(|| {
         let mut fonts = usvg::fontdb::Database::new();
-        [dejavu::sans::regular(), dejavu::sans::bold()].iter().for_each(|font| _ = fonts.load_font_data(font.to_vec()));
+        [dejavu::sans::regular(), dejavu::sans::bold()].iter().for_each(|font| fonts.load_font_data(font.to_vec()));
         fonts
     });
     let tree =

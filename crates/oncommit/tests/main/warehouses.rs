@@ -113,3 +113,14 @@ fn a_schedule_holds_batches_until_their_time(rig: Rig) {
     let _running = rig.spawn(&mut rig.command(&["run"]));
     rig.expect_soon(ROWS, &["1,a", "2,b", "3,c"]);
 }
+
+#[test]
+fn many_rows_arrive_after_a_statement_that_inserted_none() {
+    let rig = crate::rig("sqlite_triggers");
+    rig.sql("CREATE TABLE t (id int PRIMARY KEY)");
+    rig.configure("[rollups.r]\ndatabase = \"reports\"\nfrom = \"t\"\ntime = \"DATE '2024-01-01'\"\nby = { id = \"id\" }\nmeasures = { n = \"count(*)\" }");
+    rig.load();
+    rig.sql(&format!("ALTER TABLE t ADD v int; INSERT INTO t SELECT n, 1 FROM {}", rig.numbers(150_000)));
+    rig.load();
+    rig.expect("SELECT (SELECT sum(v) FROM t), sum(n) FROM r_year", &["150000,150000"]);
+}
