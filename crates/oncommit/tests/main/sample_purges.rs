@@ -92,7 +92,7 @@ fn ledgersmb_keeps_its_invoices() {
          INSERT INTO acc_trans (trans_id, chart_id, amount) SELECT id, 1, amount FROM ar;
          INSERT INTO invoice (trans_id, qty, sellprice) SELECT id, 1, amount FROM ar",
     );
-    let lines = "table = \"ar\"\ncolumn = \"transdate\"\nwith = [\"invoice.trans_id = ar.id\", \"acc_trans.trans_id = ar.id\"]\n\
+    let lines = "table = \"ar\"\ncolumn = \"transdate\"\nwith = [\"invoice.trans_id = ar.id\", \"acc_trans.trans_id = ar.id\", \"business_unit_ac\", \"business_unit_inv\"]\n\
         allow_triggers = [\"ar_audit_trail\"]";
     keeps_its_total(rig, lines, ["SELECT sum(CAST(amount AS int)) FROM acc_trans", "600500"], "invoice,1000,purged");
 }
