@@ -13,6 +13,12 @@ pub trait Connection {
         statements.iter().try_for_each(|statement| self.execute(statement).map(drop))
     }
 
+    /// Runs statements in order, in one round trip where it can, and gives each one's rows. Only the
+    /// first may be several, and its rows are not kept.
+    fn select_each(&self, statements: &[String]) -> Result<Vec<Vec<Row>>> {
+        statements.iter().map(|statement| self.select(statement)).collect()
+    }
+
     fn select_one(&self, sql: &str) -> Result<Row> {
         self.select(sql)?.pop().ok_or_else(|| Error::refused(format!("no row came from: {sql}")))
     }

@@ -19,6 +19,8 @@ pub enum Point {
     Archived,
     Removed,
     Recorded,
+    Claimed,
+    Sent,
 }
 
 impl Point {

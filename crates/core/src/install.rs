@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use std::time::{Duration, Instant};
 
-use crate::{Installed, Kind, Object, Result, Source, entry_of, stop};
+use crate::{Installed, Kind, Object, Result, Source, entry_of, role_of, stop};
 
 /// How long the application may keep a table locked before we give up.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -55,6 +55,12 @@ pub fn steps(entry: &str, wanted: &[Object], installed: &[Installed]) -> Vec<Ste
 /// The names of the entries that these objects belong to.
 pub fn entries(installed: &[Installed]) -> BTreeSet<String> {
     installed.iter().filter_map(|object| entry_of(&object.name)).map(str::to_owned).collect()
+}
+
+/// The entries that have an object in this role.
+pub fn having(installed: &[Installed], role: &str) -> Vec<String> {
+    let objects = installed.iter().filter(|object| role_of(&object.name) == role);
+    objects.filter_map(|object| entry_of(&object.name)).map(str::to_owned).collect()
 }
 
 /// By tag, what is installed of the wanted objects.

@@ -3,23 +3,30 @@
 mod address;
 mod builder;
 mod column;
+mod condition;
 mod connection;
 pub mod crash;
 mod entry;
 mod error;
 mod feed;
+mod file;
 pub mod install;
 mod key;
 pub mod lanes;
 mod object;
+mod outbox;
 pub mod parse;
+mod patience;
 pub mod progress;
 pub mod render;
 mod source;
+mod sources;
 pub mod sql;
 pub mod stop;
+mod strings;
 mod table;
 pub mod token;
+mod value;
 mod warehouse;
 mod writer;
 
@@ -38,6 +45,13 @@ pub use warehouse::{
     Access, Answer, Dialect, Indexed, Notation, OUR_COLUMNS, Place, Reshape, Reshaped, Warehouse, columns_by_table,
 };
 
+pub use condition::{Condition, Side};
+pub use file::read_text;
+pub use outbox::{Author, Hook, Idiom, Op, Outbox, holder};
+pub use patience::Patience;
+pub use sources::Sources;
+pub use strings::one_or_more;
+pub use value::{Nested, Record, Value};
 pub use writer::{Reference, Trigger, Writer};
 
 /// The version of everything that we store in a source or a warehouse.

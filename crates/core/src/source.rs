@@ -5,7 +5,7 @@ use std::fmt;
 use arrow::array::{BooleanArray, RecordBatch};
 use serde::{Deserialize, Serialize};
 
-use crate::{Column, Error, Feed, Installed, Key, Partition, Result, Table, Writer};
+use crate::{Column, Error, Feed, Installed, Key, Outbox, Partition, Result, Table, Writer};
 
 /// Takes a table's rows from several threads. The number is the caller's lane, below
 /// [`crate::lanes::count`], and no two threads share one.
@@ -91,6 +91,8 @@ pub trait Source {
     fn read(&self, query: &Table, sink: &mut Rows) -> Result<()>;
 
     fn writer(&self) -> &dyn Writer;
+
+    fn outbox(&self) -> &dyn Outbox;
 
     /// Which of `rows`, which hold `columns`, belong in a partition that may no longer exist.
     fn within(&self, _partition: &Partition, _columns: &[Column], rows: &RecordBatch) -> Result<BooleanArray> {

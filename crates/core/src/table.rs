@@ -85,6 +85,16 @@ impl Table {
         Self { key: (0..columns.len()).collect(), columns, from, ..Self::default() }
     }
 
+    /// The one of these tables that has this name, if a trigger on it can queue its changes.
+    pub fn hookable(tables: Vec<Self>, name: &str) -> crate::Result<Self> {
+        let likely = crate::nearest(name, tables.iter().map(|table| table.name.to_string()));
+        let help =
+            likely.map_or("write another schema's table as schema.table".into(), |it| format!("did you mean {it}?"));
+        let missing = || Error::config(format!("the database has no table {name}")).help(help);
+        let table = tables.into_iter().find(|table| table.is_called(name)).ok_or_else(missing)?;
+        if let Watch::Nothing(why) = &table.watch { Err(why.clone().about(name)) } else { Ok(table) }
+    }
+
     /// With only these of its columns, among which must be the key's.
     pub fn project(&self, kept: &[usize]) -> Self {
         let key = self.key.iter().filter_map(|part| kept.iter().position(|index| index == part)).collect();

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 
-use crate::{Column, ColumnType, Connection, Part, Result, Table, TableName, transaction};
+use crate::{Author, Column, ColumnType, Connection, Part, Result, Table, TableName};
 
 /// A declared foreign key.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,9 +44,7 @@ pub trait Writer {
 
     /// Runs `work` in a transaction in which the application's triggers behave as they do for it.
     /// Its first statement must write, since that is what takes SQLite's lock.
-    fn write(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        transaction(self.connection(), work)
-    }
+    fn write(&self, author: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 
     /// Whether a transaction of ours keeps every other writer out.
     fn writes_alone(&self) -> bool {

@@ -64,8 +64,8 @@ impl Instance {
             Access::Read => format!("':memory:' AS {CATALOG}"),
         };
         // In DuckDB 2.0.0, an INSERT that keeps its order and inserts nothing makes a large one after
-// it in the transaction lose all its rows. So none keeps its order, and none may have ORDER BY.
-root.execute_batch(&format!(
+        // it in the transaction lose all its rows. So none keeps its order, and none may have ORDER BY.
+        root.execute_batch(&format!(
             "ATTACH {attachment}; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL allocator_background_threads = true;
              SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false"
         ))?;

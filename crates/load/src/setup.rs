@@ -1,23 +1,18 @@
 //! What an entry needs from the rest of the config.
 
 use indexmap::IndexMap;
-use oncommit_core::{Access, Error, Result, Source, Warehouse};
+use oncommit_core::{Access, Result, Sources, Warehouse};
 
 use crate::purge::{Purge, PurgeEntry};
 use crate::rollup::{Rollup, RollupEntry};
 use crate::{Entry, Load};
 
 /// Opens what `[databases]` names.
-pub trait Databases: Sync {
-    fn source(&self, name: &str) -> Result<Box<dyn Source>>;
-
+pub trait Databases: Sources {
     fn warehouse(&self, name: &str, access: Access) -> Result<Box<dyn Warehouse>>;
 
     /// An empty warehouse in memory, which works out conditions on archived rows.
     fn workbench(&self) -> Result<Box<dyn Warehouse>>;
-
-    /// Adds to an error the line of the config that has this key.
-    fn point(&self, key: &[&str], error: Error) -> Error;
 }
 
 #[derive(Clone, Copy)]

@@ -15,6 +15,9 @@ use crate::connection::MySql;
 use crate::feed::TriggerFeed;
 use crate::{Server, grants, partitions, rows};
 
+/// Of our tables in a source. A warehouse's have the same prefix.
+const ROLES: [&str; 9] = ["log", "token", "ledger", "holds", "queue", "head", "leases", "entities", "conflicts"];
+
 /// What a source shares with its feed.
 pub struct Shared {
     pub mysql: MySql,
@@ -165,8 +168,7 @@ impl Source for MySqlSource {
             fingerprint,
             incarnation,
         };
-        let tables =
-            catalog.own_tables().filter(|(name, _)| ["log", "token", "ledger", "holds"].contains(&role_of(name)));
+        let tables = catalog.own_tables().filter(|(name, _)| ROLES.contains(&role_of(name)));
         let tables = tables.map(|(name, incarnation)| object("TABLE", name, String::new(), incarnation));
         let triggers = catalog.triggers(true).map(|row| {
             object(
@@ -180,7 +182,7 @@ impl Source for MySqlSource {
     }
 
     fn alter(&self, statements: &[String]) -> Result<()> {
-        self.mysql().execute_all(statements)
+        self.mysql().execute_all(statements).inspect_err(|_| drop(self.mysql().execute("UNLOCK TABLES")))
     }
 
     fn script(&self, statements: &[String]) -> Vec<String> {
@@ -212,6 +214,10 @@ impl Source for MySqlSource {
 
     fn read(&self, query: &Table, sink: &mut Rows) -> Result<()> {
         rows::read(self.mysql(), &query.columns, &query.key, &query.from, sink)
+    }
+
+    fn outbox(&self) -> &dyn Outbox {
+        &*self.shared
     }
 
     fn writer(&self) -> &dyn Writer {

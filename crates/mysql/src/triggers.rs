@@ -7,6 +7,7 @@ use oncommit_core::sql::{ident, join, list};
 use oncommit_core::token::Tokens;
 use oncommit_core::*;
 
+use crate::connection::MySql;
 use crate::source::Shared;
 use crate::types::{Native, exact};
 
@@ -51,27 +52,34 @@ pub fn triggers(shared: &Shared, entry: &str, table: &Table) -> Vec<Object> {
             )
         }
     };
-    let trigger = |(letter, event, action)| {
+    let object = |(letter, event, action)| {
         let steps = format!(
             "BEGIN\n  DECLARE EXIT HANDLER FOR 1146 BEGIN END;\n  BEGIN\n    DECLARE EXIT HANDLER FOR 1054 {whole}\n    {action}\n  END;\nEND"
         );
-        let (name, label) =
-            (shared.own_name(entry, &format!("{tag:012x}{letter}")), format!("v{:x}", stable_hash(&steps) >> 32));
-        let (body, mysql) = (format!("{label}: {steps} {label}"), &shared.mysql);
-        let (definer, on) = (mysql.grantee(), &table.from);
-        let create = vec![format!(
-            "CREATE DEFINER = {definer} TRIGGER {} AFTER {event} ON {on} FOR EACH ROW {body}",
-            ident(&name)
-        )];
-        Object { name, tag: Some(tag), create, fingerprint: fingerprint(&table.name.name, &body, &mysql.account) }
+        trigger(&shared.mysql, shared.own_name(entry, &format!("{tag:012x}{letter}")), event, table, &steps)
     };
     [
         ('i', "INSERT", insert(None, &new)),
         ('u', "UPDATE", updated),
         ('d', "DELETE", insert(Some(Removal::Deleted), &old)),
     ]
-    .map(trigger)
+    .map(object)
     .into()
+}
+
+pub fn trigger(mysql: &MySql, name: String, event: &str, table: &Table, steps: &str) -> Object {
+    let label = format!("v{:x}", stable_hash(steps) >> 32);
+    let (body, definer, on) = (format!("{label}: {steps} {label}"), mysql.grantee(), &table.from);
+    let create =
+        vec![format!("CREATE DEFINER = {definer} TRIGGER {} AFTER {event} ON {on} FOR EACH ROW {body}", ident(&name))];
+    Object { name, tag: Some(table.tag()), create, fingerprint: fingerprint(&table.name.name, &body, &mysql.account) }
+}
+
+/// A TIMESTAMP as text, whatever the writer's time zone.
+pub fn in_utc(value: &str) -> String {
+    format!(
+        "IF(unix_timestamp({value}) = 0, concat({value}), concat(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({value}) SECOND))"
+    )
 }
 
 /// The key's parts in hex, with commas between. Text keeps its own character set.
@@ -79,10 +87,7 @@ fn key(table: &Table, row: &str) -> String {
     let part = |column: &Column| {
         let (native, value) = (Native::of(column), format!("{row}.{}", ident(&column.name)));
         let value = match native.name() {
-            // The writer's time zone must not matter.
-            "timestamp" => format!(
-                "IF(unix_timestamp({value}) = 0, concat({value}), concat(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL unix_timestamp({value}) SECOND))"
-            ),
+            "timestamp" => in_utc(&value),
             // MySQL can drop a digit when it spells a double here.
             "float" | "double" => format!("IF(concat({0}) = {0}, concat({0}), NULL)", exact(native, &value)),
             _ => exact(native, &value),

@@ -60,8 +60,10 @@ impl Writer for Shared {
     }
 
     /// A scan would lock, or wait for, rows that are none of ours.
-    fn write(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.mysql.execute("SET max_seeks_for_key = 1")?;
+    fn write(&self, Author { origin, is_muted }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let (mute, origin) = (u8::from(is_muted), literal(origin));
+        self.mysql
+            .execute(&format!("SET max_seeks_for_key = 1, @oncommit_mute = {mute}, @oncommit_origin = {origin}"))?;
         transaction(&self.mysql, work)
     }
 

@@ -4,6 +4,7 @@ use oncommit_core::*;
 use oncommit_load::Entry;
 use oncommit_load::purge::{self, PurgeEntry};
 use oncommit_load::rollup::{self, RollupEntry};
+use oncommit_react::ReactionEntry;
 
 pub trait Duty: Sync {
     fn name(&self) -> &str;
@@ -117,6 +118,40 @@ impl Duty for PurgeEntry<'_> {
 
     fn uninstall(&self, force: bool) -> Result<Option<usize>> {
         purge::uninstall(*self, force).map(Some)
+    }
+}
+
+impl Duty for ReactionEntry<'_> {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn databases(&self) -> [&str; 2] {
+        [&self.reaction.database; 2]
+    }
+
+    fn check(&self) -> Vec<Finding> {
+        oncommit_react::check(*self)
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        oncommit_react::plan(*self)
+    }
+
+    fn status(&self) -> Status {
+        oncommit_react::status(*self)
+    }
+
+    fn set_paused(&self, paused: bool) -> Result<()> {
+        oncommit_react::set_paused(*self, paused)
+    }
+
+    fn adopt(&self, adoption: Adoption) -> Result<Option<&'static str>> {
+        oncommit_react::adopt(*self, adoption)
+    }
+
+    fn uninstall(&self, force: bool) -> Result<Option<usize>> {
+        oncommit_react::uninstall(*self, force).map(Some)
     }
 }
 

@@ -29,6 +29,11 @@ pub fn print(line: impl Display) -> Result<()> {
     writeln!(io::stdout(), "{line}").or_else(unwritten)
 }
 
+/// A microsecond since 1970, to the second.
+pub fn moment(micros: i64) -> Option<String> {
+    jiff::Timestamp::from_microsecond(micros).ok().map(|at| format!("{at:.0}"))
+}
+
 /// A line on standard error, which may be closed.
 pub fn remark(line: impl Display) {
     writeln!(io::stderr(), "{line}").ok();

@@ -1,23 +1,34 @@
 //! One connection, used without async, and what its errors mean.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::error::Error as _;
+use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
 use oncommit_core::{Connection, Error, Kind, Result, Row, stop};
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::Notify;
 use tokio::time::timeout;
-use tokio_postgres::{Client, SimpleQueryMessage, Statement};
+use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 
-use crate::Server;
+use crate::{Server, pooler};
+
+const OUR_PATH: &str = "SET search_path = pg_catalog;";
 
 pub struct Postgres {
     pub client: Client,
     prepared: RefCell<HashMap<&'static str, Statement>>,
+    pub is_pooled: bool,
+    /// A pooler would pass a session's settings on to the application, so there each request has its own.
+    local_settings: RefCell<String>,
+    /// Whether it has the role's search path, and not ours.
+    pub has_own_path: Cell<bool>,
+    pub hint: Arc<Notify>,
     runtime: Runtime,
     pub server: Server,
     pub role: String,
@@ -37,14 +48,34 @@ impl Postgres {
         // The driver's own timeout covers neither the handshake nor the sign-in.
         let patience = patience * server.config.get_hosts().len() as u32;
         let connected = wait(&runtime, async { timeout(patience, server.config.connect(tls)).await })?;
-        let (client, connection) = connected
+        let (client, mut connection) = connected
             .map_err(|_| Error::unavailable("it does not answer").help("see that a PostgreSQL server listens there"))
             .and_then(|connected| connected.map_err(refusal))
             .map_err(|error| error.about(format!("cannot connect to {}", server.place)))?;
-        runtime.spawn(connection);
-        let (prepared, role, database, default_schema) = Default::default();
-        let mut postgres =
-            Self { client, prepared, runtime, server: server.clone(), role, database, database_id: 0, default_schema };
+        let hint = Arc::new(Notify::new());
+        let hinted = hint.clone();
+        runtime.spawn(async move {
+            while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
+                if matches!(message, AsyncMessage::Notification(_)) {
+                    hinted.notify_one();
+                }
+            }
+        });
+        let (prepared, is_pooled, local_settings, has_own_path, role, database, default_schema) = Default::default();
+        let mut postgres = Self {
+            client,
+            prepared,
+            is_pooled,
+            local_settings,
+            has_own_path,
+            hint,
+            runtime,
+            server: server.clone(),
+            role,
+            database,
+            database_id: 0,
+            default_schema,
+        };
         let session = postgres.select(include_str!("../sql/session.sql"))?.swap_remove(0);
         if session.int(0) < 140_000 {
             return Err(
@@ -54,13 +85,44 @@ impl Postgres {
         [postgres.role, postgres.database, postgres.default_schema] =
             [1, 2, 4].map(|column| session.text(column).into());
         postgres.database_id = session.int(3);
+        postgres.is_pooled = wait(&postgres.runtime, pooler::is_pooled(&postgres.client, session.int(5) as i32))?;
+        // What we commit must outlive a crash, since the other database will rely on it.
+        let durable = if session.flag(6) { "SET synchronous_commit = local;" } else { "" };
+        let path = if postgres.is_pooled { "" } else { OUR_PATH };
+        postgres.set(&[include_str!("../sql/settings.sql"), durable, path].concat())?;
         Ok(postgres)
+    }
+
+    fn set(&self, settings: &str) -> Result<()> {
+        if !self.is_pooled {
+            return self.execute(settings).map(drop);
+        }
+        self.local_settings.borrow_mut().push_str(&settings.replace("SET ", "SET LOCAL "));
+        Ok(())
+    }
+
+    pub fn use_own_path(&self, is_own: bool) -> Result<()> {
+        self.has_own_path.set(is_own);
+        match (self.is_pooled, is_own) {
+            (true, _) => Ok(()),
+            (false, true) => self.set("RESET search_path"),
+            (false, false) => self.set(OUR_PATH),
+        }
+    }
+
+    pub fn with_settings(&self, sql: &str) -> String {
+        // A transaction that has failed takes nothing but its end.
+        if !self.is_pooled || sql.starts_with("ROLLBACK") {
+            return sql.into();
+        }
+        let path = if self.has_own_path.get() { "DEFAULT" } else { "pg_catalog" };
+        format!("{}SET LOCAL search_path = {path};\n{sql}", self.local_settings.borrow())
     }
 
     /// As `connect`, for a source, where the application must never queue behind our locks.
     pub fn connect_politely(server: &Server) -> Result<Self> {
         let postgres = Self::connect(server)?;
-        postgres.execute("SET lock_timeout = '250ms'")?;
+        postgres.set("SET lock_timeout = '250ms';")?;
         Ok(postgres)
     }
 
@@ -71,6 +133,9 @@ impl Postgres {
 
     /// One text value, from a query that is asked so often that planning it once pays.
     pub fn select_prepared(&self, sql: &'static str) -> Result<String> {
+        if self.is_pooled {
+            return Ok(self.select_one(sql)?.text(0).into());
+        }
         let prepared = self.prepared.borrow().get(sql).cloned();
         let statement =
             prepared.map_or_else(|| self.wait(async { self.client.prepare(sql).await.map_err(translate) }), Ok)?;
@@ -90,7 +155,7 @@ impl Postgres {
     }
 
     fn ask(&self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
-        self.wait(async { self.client.simple_query(sql).await.map_err(translate) })
+        self.wait(async { self.client.simple_query(&self.with_settings(sql)).await.map_err(translate) })
     }
 }
 
@@ -116,14 +181,20 @@ impl Connection for Postgres {
     }
 
     fn select(&self, sql: &str) -> Result<Vec<Row>> {
-        let row = |message| match message {
-            SimpleQueryMessage::Row(row) => {
-                Some(Row((0..row.len()).map(|index| row.get(index).map(str::to_owned)).collect()))
-            }
-            _ => None,
-        };
-        Ok(self.ask(sql)?.into_iter().filter_map(row).collect())
+        Ok(self.ask(sql)?.iter().filter_map(row).collect())
     }
+
+    fn select_each(&self, statements: &[String]) -> Result<Vec<Vec<Row>>> {
+        let messages = self.ask(&statements.join(";\n"))?;
+        let results = messages.split_inclusive(|message| matches!(message, SimpleQueryMessage::CommandComplete(_)));
+        let mut results: Vec<_> = results.map(|result| result.iter().filter_map(row).collect()).collect();
+        Ok(results.split_off(results.len().saturating_sub(statements.len())))
+    }
+}
+
+fn row(message: &SimpleQueryMessage) -> Option<Row> {
+    let SimpleQueryMessage::Row(row) = message else { return None };
+    Some(Row((0..row.len()).map(|index| row.get(index).map(str::to_owned)).collect()))
 }
 
 pub fn translate(error: tokio_postgres::Error) -> Error {

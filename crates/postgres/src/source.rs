@@ -1,6 +1,6 @@
 //! A PostgreSQL database as a [`Source`].
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -19,8 +19,6 @@ use crate::slot::slot_name;
 pub struct Shared {
     pub postgres: Postgres,
     catalog: RefCell<Rc<Catalog>>,
-    /// Whether the session has the role's search path, and not ours.
-    pub has_own_path: Cell<bool>,
 }
 
 impl Shared {
@@ -41,11 +39,7 @@ struct PostgresSource {
 }
 
 pub fn open(server: &Server) -> Result<Box<dyn Source>> {
-    let shared = Rc::new(Shared {
-        postgres: Postgres::connect_politely(server)?,
-        catalog: RefCell::default(),
-        has_own_path: Cell::new(false),
-    });
+    let shared = Rc::new(Shared { postgres: Postgres::connect_politely(server)?, catalog: RefCell::default() });
     Ok(Box::new(PostgresSource { shared, read: RefCell::default() }))
 }
 
@@ -220,6 +214,10 @@ impl Source for PostgresSource {
     fn read(&self, query: &Table, sink: &mut Rows) -> Result<()> {
         let selection = Selection::by_name(&self.shared.catalog().types, &query.columns);
         self.shared.as_the_role(|| selection.read_query(self.postgres(), &query.from, sink))
+    }
+
+    fn outbox(&self) -> &dyn Outbox {
+        &*self.shared
     }
 
     fn writer(&self) -> &dyn Writer {

@@ -12,7 +12,7 @@ use crate::catalog::Layout;
 use crate::connection::Postgres;
 
 /// A key's text must mean the same to us, whatever the writer's session has set.
-const SETTINGS: &str = " SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 3";
+pub const SETTINGS: &str = " SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 3";
 
 pub fn own_table(entry: &str, role: &str) -> String {
     format!("oncommit.{}", ident(&object_name(entry, role)))
@@ -45,6 +45,16 @@ pub fn own_tables(postgres: &Postgres, entry: &str, tokens: &Tokens) -> Result<[
     Ok([object("token", create_tokens), object("log", create_log)])
 }
 
+/// It runs as us, so that any role may write. `settings` starts with the rest of its search path.
+pub fn create_function(function: &str, settings: &str, body: &str) -> String {
+    let quote =
+        (0..).map(|length| format!("${}$", "x".repeat(length))).find(|quote| !body.contains(quote)).unwrap_or_default();
+    format!(
+        "CREATE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql\n\
+         SECURITY DEFINER SET search_path = pg_catalog, {settings} AS {quote}{body}{quote}"
+    )
+}
+
 /// One function, with the triggers that call it. Dropping it drops them.
 pub fn triggers(entry: &str, table: &Table, layout: &Layout) -> Object {
     let name = object_name(entry, &format!("{:012x}", table.tag()));
@@ -55,12 +65,7 @@ pub fn triggers(entry: &str, table: &Table, layout: &Layout) -> Object {
         is_text || column.natural.is_integer() || column.natural == ColumnType::Uuid
     };
     let settings = if table.key_columns().all(is_plain) { "" } else { SETTINGS };
-    let quote =
-        (0..).map(|length| format!("${}$", "x".repeat(length))).find(|quote| !body.contains(quote)).unwrap_or_default();
-    let mut create = vec![format!(
-        "CREATE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql\n\
-         SECURITY DEFINER SET search_path = pg_catalog, pg_temp{settings} AS {quote}{body}{quote}"
-    )];
+    let mut create = vec![create_function(&function, &format!("pg_temp{settings}"), &body)];
     let mut fingerprint = body;
     for (letter, event, each) in capture.events() {
         let (trigger, on) = (ident(&format!("{name}{letter}")), &layout.name);

@@ -15,14 +15,11 @@ impl Shared {
 
     /// A user's SQL and the application's triggers name tables by the role's own search path.
     pub fn as_the_role(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        if self.has_own_path.get() {
+        if self.postgres.has_own_path.get() {
             return work();
         }
-        self.postgres.execute("RESET search_path")?;
-        self.has_own_path.set(true);
-        let done = work();
-        self.has_own_path.set(false);
-        done.and(self.postgres.execute("SET search_path = pg_catalog").map(drop))
+        let done = self.postgres.use_own_path(true).and_then(|()| work());
+        done.and(self.postgres.use_own_path(false))
     }
 }
 
@@ -62,8 +59,12 @@ impl Writer for Shared {
         Ok([create_schema(&self.postgres)?, create_own(&self.postgres, entry, role, create)].concat())
     }
 
-    fn write(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let deferred = || self.postgres.execute("SET CONSTRAINTS ALL DEFERRED").and_then(|_| work());
+    fn write(&self, Author { origin, is_muted }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let start = format!(
+            "SET CONSTRAINTS ALL DEFERRED; SET LOCAL oncommit.mute = {is_muted}; SET LOCAL oncommit.origin = {}",
+            literal(origin)
+        );
+        let deferred = || self.postgres.execute(&start).and_then(|_| work());
         self.as_the_role(|| transaction(&self.postgres, deferred))
     }
 

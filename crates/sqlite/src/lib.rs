@@ -5,6 +5,7 @@ mod connection;
 mod decode;
 mod feed;
 mod index;
+mod outbox;
 mod rows;
 mod source;
 mod triggers;

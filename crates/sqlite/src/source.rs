@@ -122,7 +122,7 @@ impl Source for SqliteSource {
     }
 
     fn farewell(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+        Ok(self.0.can_mute()?.then(|| format!("DROP TABLE {}", crate::outbox::MUTE)).into_iter().collect())
     }
 
     fn feed(&self, entry: &str, capture: Capture) -> Result<Box<dyn Feed>> {
@@ -140,6 +140,10 @@ impl Source for SqliteSource {
 
     fn read(&self, query: &Table, sink: &mut Rows) -> Result<()> {
         rows::read(&self.0.sqlite, &query.columns, &query.key, &query.from, sink)
+    }
+
+    fn outbox(&self) -> &dyn Outbox {
+        &*self.0
     }
 
     fn writer(&self) -> &dyn Writer {

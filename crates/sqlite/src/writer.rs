@@ -9,6 +9,7 @@ use rusqlite::types::Value;
 use crate::connection::translate;
 use crate::decode::Decoder;
 use crate::index::tokens;
+use crate::outbox::MUTE;
 use crate::source::Shared;
 
 /// A key that names no column of its parent refers to the primary key.
@@ -62,9 +63,16 @@ impl Writer for Shared {
     }
 
     /// Most applications leave foreign keys off, so their rows may not all obey them.
-    fn write(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    fn write(&self, Author { origin, is_muted }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         self.sqlite.execute("PRAGMA foreign_keys = OFF")?;
-        transaction(&self.sqlite, work)
+        if !self.can_mute()? {
+            return transaction(&self.sqlite, work);
+        }
+        transaction(&self.sqlite, || {
+            self.sqlite.execute(&format!("INSERT INTO {MUTE} VALUES ({is_muted}, {})", literal(origin)))?;
+            work()?;
+            self.sqlite.execute(&format!("DELETE FROM {MUTE} WHERE origin IS NOT NULL")).map(drop)
+        })
     }
 
     fn writes_alone(&self) -> bool {

@@ -35,8 +35,7 @@ pub struct Ledger<'a> {
 
 /// The purges that have a ledger among these objects.
 pub fn purges(installed: &[Installed]) -> Vec<String> {
-    let ledgers = installed.iter().filter(|object| role_of(&object.name) == "ledger");
-    ledgers.filter_map(|object| entry_of(&object.name)).map(str::to_owned).collect()
+    install::having(installed, "ledger")
 }
 
 fn part(file: &File) -> i64 {
@@ -100,7 +99,7 @@ impl Ledger<'_> {
     /// Runs `work` in a transaction, once any other on this ledger has ended. A process that was
     /// killed may have left one that is still committing.
     pub fn change(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
-        self.source.writer().write(&mut || self.set(Hold::Fence, 0).and_then(|()| work()))
+        self.source.writer().write(Author::PURGE, &mut || self.set(Hold::Fence, 0).and_then(|()| work()))
     }
 
     pub fn enter(&self, files: &[File]) -> Result<()> {

@@ -35,8 +35,10 @@ pub fn summon<'a>(
 ) -> Result<Vec<Witness<'a>>> {
     let installed = source.installed()?;
     let (purges, database) = (ledger::purges(&installed), &entry.purge.database);
-    let is_known =
-        |name: &String| name == entry.name || purges.contains(name) || entry.loads().any(|it| it.name == name);
+    let queues = install::having(&installed, "head");
+    let is_known = |name: &String| {
+        name == entry.name || purges.contains(name) || queues.contains(name) || entry.loads().any(|it| it.name == name)
+    };
     if let Some(name) = install::entries(&installed).into_iter().find(|name| !is_known(name)) {
         let error =
             Error::refused(format!("{name} also loads from {database}, and this config cannot check its warehouse"));

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod check;
+mod deliveries;
 mod erase;
 mod export;
 mod figures;
@@ -10,6 +11,7 @@ mod init;
 mod plan;
 mod purge;
 mod query;
+mod rehearse;
 mod report;
 mod restore;
 mod run;
@@ -103,6 +105,12 @@ pub enum Command {
     /// Copy a DuckDB warehouse to a file that can take its place
     #[command(after_help = "Example: oncommit backup monday.duckdb")]
     Backup(export::Backup),
+    /// Render a reaction for existing rows into files, and send nothing
+    #[command(after_help = "Example: oncommit try invoice --where 'id = 1042' --out preview")]
+    Try(rehearse::Arguments),
+    /// List, show, retry or discard the messages that have not gone
+    #[command(subcommand, after_help = "Example: oncommit deliveries list --state dead")]
+    Deliveries(deliveries::Command),
     /// Say what a database with an unexpected identity or past is
     #[command(after_help = "Example: oncommit adopt shop --as restored")]
     Adopt(adopt::Arguments),
@@ -132,6 +140,8 @@ impl Command {
             Self::Erase(arguments) => erase::run(&config()?, &arguments),
             Self::Export(arguments) => export::export(&config()?, &arguments),
             Self::Backup(arguments) => export::backup(&config()?, &arguments),
+            Self::Try(arguments) => rehearse::run(&config()?, &arguments),
+            Self::Deliveries(command) => deliveries::run(&config()?, command),
             Self::Adopt(arguments) => adopt::run(&config()?, &arguments),
             Self::Uninstall(arguments) => uninstall::run(&config()?, &arguments),
         }

@@ -6,6 +6,8 @@ use oncommit_core::{Error, Result, Until, lanes};
 use oncommit_load::Entry;
 use oncommit_load::purge::{self, PurgeEntry};
 
+use oncommit_react::ReactionEntry;
+
 use super::Health;
 use crate::config::Config;
 use crate::database::Database;
@@ -28,8 +30,9 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let feeds = |load: &Entry| setup.rollups().any(|it| is_named(it.name) && it.rollup.database == load.load.to);
     let loads: Vec<_> = setup.loads().filter(|entry| is_named(entry.name) || feeds(entry)).collect();
     let purges: Vec<_> = setup.purges().filter(|entry| is_named(entry.name)).collect();
+    let reactions: Vec<_> = config.reactions().filter(|entry| is_named(entry.name)).collect();
     if duties.is_empty() {
-        return Err(Error::config("the config has nothing to run").help("add [loads.NAME], with `from` and `to`"));
+        return Err(Error::config("the config has nothing to run").help("add [loads.NAME] or [reactions.NAME]"));
     }
     let until = if arguments.once { Until::CaughtUp } else { Until::Stopped };
     let work = |entry: Entry| {
@@ -40,19 +43,28 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let installs = purges.iter().filter_map(|entry| Some(purge::install(*entry).err()?.about(entry.name)));
     let health =
         Health::worst(installs.filter(|error| arguments.once || !error.is_passing()).map(|error| report(&error)));
+    // To a load from SQLite, each trigger is a migration. A reaction's worker reports what goes wrong here.
+    let is_sqlite = |database: &String| matches!(config.databases[database], Database::Sqlite(_));
+    for entry in reactions.iter().filter(|entry| !loads.is_empty() && is_sqlite(&entry.reaction.database)) {
+        oncommit_react::install(*entry).ok();
+    }
+    let react = |entry: ReactionEntry| {
+        oncommit_react::run(entry, until).map_or_else(|error| report(&error.about(entry.name)), |()| Health::Good)
+    };
     let sweep = |entry: PurgeEntry| {
         purge::run(entry, until).map_or_else(|error| report(&error.about(entry.name)), |()| Health::Good)
     };
     if !arguments.once {
         return Ok(health.max(thread::scope(|scope| {
             let loading = scope.spawn(|| together(&loads, work));
-            together(&purges, sweep).max(lanes::join(loading))
+            let reacting = scope.spawn(|| together(&reactions, react));
+            together(&purges, sweep).max(lanes::join(loading)).max(lanes::join(reacting))
         })));
     }
+    let health = health.max(together(&reactions, react));
     let mut loaded = together(&loads, work);
-    // To a load from SQLite, what another one installs is a migration.
-    let is_from_sqlite = |entry: &&Entry| matches!(config.databases[&entry.load.from], Database::Sqlite(_));
-    let again: Vec<_> = loads.iter().filter(is_from_sqlite).copied().collect();
+    // So is what another load installs.
+    let again: Vec<_> = loads.iter().filter(|entry| is_sqlite(&entry.load.from)).copied().collect();
     if again.len() > 1 && loaded == Health::Good {
         loaded = together(&again, work);
     }

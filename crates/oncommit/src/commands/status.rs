@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 use indicatif::HumanBytes;
 use oncommit_core::Notation::{Number, Text};
+use oncommit_core::Sources;
 use oncommit_core::{Result, State, Status};
-use oncommit_load::Databases;
 
 use super::Health;
 use crate::config::Config;
@@ -58,7 +58,7 @@ fn row(name: &str, status: &Status, format: Format) -> [Option<String>; 8] {
         backlog.changes.map(|count| count.to_string()),
         backlog.lag_seconds.map(lag),
         status.backlog.map(|backlog| held(backlog.bytes)),
-        status.loaded_at.and_then(|at| jiff::Timestamp::from_microsecond(at).ok()).map(|at| format!("{at:.0}")),
+        status.loaded_at.and_then(output::moment),
         status.reason.clone(),
     ]
 }

@@ -1,7 +1,9 @@
 //! `oncommit uninstall`.
 
-use oncommit_core::{Result, count};
-use oncommit_load::{Databases, installed_entries};
+use oncommit_core::{Result, Sources, count};
+use oncommit_load::installed_entries;
+
+use oncommit_react::queue::Queue;
 
 use super::Health;
 use crate::config::Config;
@@ -14,7 +16,7 @@ pub struct Arguments {
     /// Entries of the config, or those that `status` shows as unknown [default: all of the config's]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
-    /// Go ahead even where captured changes are not loaded yet
+    /// Go ahead even where captured changes are not loaded or delivered yet
     #[arg(long)]
     force: bool,
 }
@@ -48,7 +50,13 @@ fn uninstall(config: &Config, name: &str, force: bool) -> Result<()> {
     for (database, _) in config.databases.iter().filter(|(_, it)| !matches!(it, Database::DuckDb { .. })) {
         let source = config.source(database)?;
         if installed_entries(&*source)?.contains(name) {
-            outcome = Ok(tell(database, oncommit_load::uninstall_unknown(&*source, name, force))?);
+            let queue = Queue { source: &*source, entry: name, database, folder: &config.folder };
+            let removed = if queue.is_installed()? {
+                queue.uninstall(force)
+            } else {
+                oncommit_load::uninstall_unknown(&*source, name, force)
+            };
+            outcome = Ok(tell(database, removed)?);
         }
     }
     outcome

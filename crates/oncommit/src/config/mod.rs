@@ -5,13 +5,14 @@ mod suggestions;
 mod text;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
-use oncommit_core::{Access, Error, MAX_ENTRY_NAME, Result, Source, Warehouse, nearest};
+use oncommit_core::{Access, Error, MAX_ENTRY_NAME, Result, Source, Sources, Warehouse, nearest};
 use oncommit_load::purge::{Purge, PurgeEntry};
 use oncommit_load::rollup::{Rollup, RollupEntry};
 use oncommit_load::{Databases, Load, Setup};
+use oncommit_react::{Mail, Reaction, ReactionEntry};
 use serde::Deserialize;
 
 use self::text::{Text, may_hold_secret};
@@ -25,10 +26,14 @@ struct Written {
     loads: IndexMap<String, Load>,
     rollups: IndexMap<String, Rollup>,
     purges: IndexMap<String, Purge>,
+    mail: Option<Mail>,
+    reactions: IndexMap<String, Reaction>,
 }
 
 pub struct Config {
     pub databases: IndexMap<String, Database>,
+    /// Where relative paths start.
+    pub folder: PathBuf,
     written: Written,
     text: Text,
 }
@@ -51,7 +56,8 @@ impl Config {
             let archive = folder.join(&purge.archive);
             purge.archive = std::path::absolute(&archive).unwrap_or(archive);
         }
-        let config = Self { databases, written, text };
+        let folder = std::path::absolute(folder.join(".")).unwrap_or(folder.into()).components().collect();
+        let config = Self { databases, folder, written, text };
         config.check().map(|()| config)
     }
 
@@ -71,6 +77,18 @@ impl Config {
         for (name, purge) in purges {
             at(&["purges", name], check_name(name, &mut taken))?;
             at(&["purges", name, "database"], self.check_source(&purge.database))?;
+        }
+        self.written
+            .mail
+            .iter()
+            .try_for_each(Mail::validate)
+            .map_err(|(key, error)| self.point(&["mail", key], error))?;
+        for entry in self.reactions() {
+            at(&["reactions", entry.name], check_name(entry.name, &mut taken))?;
+            let missing = Error::config("the key `database` is missing").help("add it under this heading");
+            let database = Some(&entry.reaction.database).filter(|name| !name.is_empty()).ok_or(missing);
+            at(&["reactions", entry.name, "database"], database.and_then(|name| self.check_source(name)))?;
+            entry.validate()?;
         }
         Ok(())
     }
@@ -105,6 +123,23 @@ impl Config {
         Setup { loads, purges, rollups, databases: self }
     }
 
+    pub fn reactions(&self) -> impl Iterator<Item = ReactionEntry<'_>> {
+        let (mail, folder) = (self.written.mail.as_ref(), &self.folder);
+        self.written.reactions.iter().map(move |(name, reaction)| ReactionEntry {
+            name,
+            reaction,
+            mail,
+            folder,
+            sources: self,
+        })
+    }
+
+    pub fn reaction(&self, name: &str) -> Result<ReactionEntry<'_>> {
+        self.reactions()
+            .find(|entry| entry.name == name)
+            .ok_or_else(|| unknown("reaction", name, self.written.reactions.keys()))
+    }
+
     pub fn purge(&self, name: &str) -> Result<PurgeEntry<'_>> {
         self.setup()
             .purges()
@@ -127,6 +162,7 @@ impl Config {
         let setup = self.setup();
         let mut all: Vec<_> =
             setup.loads().map(boxed).chain(setup.rollups().map(boxed)).chain(setup.purges().map(boxed)).collect();
+        all.extend(self.reactions().map(boxed));
         let known: Vec<_> = all.iter().map(|duty| duty.name().to_owned()).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             return Err(unknown("entry", name, known.iter()));
@@ -152,21 +188,23 @@ impl Config {
     }
 }
 
-impl Databases for Config {
+impl Sources for Config {
     fn source(&self, name: &str) -> Result<Box<dyn Source>> {
         self.database(name)?.source().map_err(|error| error.about(name))
     }
 
+    fn point(&self, key: &[&str], error: Error) -> Error {
+        self.text.point(key, error)
+    }
+}
+
+impl Databases for Config {
     fn warehouse(&self, name: &str, access: Access) -> Result<Box<dyn Warehouse>> {
         self.database(name)?.warehouse(access).map_err(|error| error.about(name))
     }
 
     fn workbench(&self) -> Result<Box<dyn Warehouse>> {
         oncommit_duckdb::in_memory()
-    }
-
-    fn point(&self, key: &[&str], error: Error) -> Error {
-        self.text.point(key, error)
     }
 }
 

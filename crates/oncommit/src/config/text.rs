@@ -1,22 +1,20 @@
 //! The config as text: reading it, and pointing at a line of it.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use oncommit_core::{Error, Result, nearest};
+use oncommit_core::{Error, Result, nearest, read_text};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
 use crate::variables;
 
-const MOST_MEGABYTES: u64 = 8;
-
 /// Whether it is safer not to repeat. A URL that is wrong can have its password anywhere.
 pub fn may_hold_secret(text: &str) -> bool {
-    ["@", ":/", "pass", "pwd", "secret", "hash_key"].iter().any(|sign| text.to_lowercase().contains(sign))
+    ["@", ":/", "pass", "pwd", "secret", "hash_key", "auth", "token", "headers"]
+        .iter()
+        .any(|sign| text.to_lowercase().contains(sign))
 }
 
 pub struct Text {
@@ -26,18 +24,8 @@ pub struct Text {
 
 impl Text {
     pub fn read(path: &Path) -> Result<Self> {
-        let (mut text, limit) = (String::new(), MOST_MEGABYTES << 20);
-        let read = File::open(path).and_then(|file| file.take(limit + 1).read_to_string(&mut text));
-        let length = read.map_err(|error| {
-            Error::config(format!("cannot read {}: {error}", path.display())).help(match error.kind() {
-                io::ErrorKind::InvalidData => "save it as UTF-8",
-                _ => "`oncommit init URL` writes a config, and --config names another",
-            })
-        })?;
-        if length as u64 > limit {
-            let message = format!("{} is larger than a config may be, {MOST_MEGABYTES} MB", path.display());
-            return Err(Error::config(message).help("see that --config names the right file"));
-        }
+        let help = || Some("`oncommit init URL` writes a config, and --config names another".into());
+        let text = read_text(path).map_err(|error| Error { help: error.help.clone().or_else(help), ..error })?;
         Ok(Self { path: path.into(), text })
     }
 
@@ -101,7 +89,7 @@ impl Text {
     fn point_at(&self, span: Range<usize>, mut error: Error) -> Error {
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let number = before.matches('\n').count() + 1;
-        let line = self.text.lines().nth(number - 1).unwrap_or_default().trim_start_matches('\u{feff}');
+        let line = self.text.lines().nth(number - 1).unwrap_or_default();
         let key = line.split_once('=').map(|(key, _)| key).filter(|key| !key.contains(['@', ':']));
         let line =
             if may_hold_secret(line) { key.map_or("…".into(), |key| format!("{key}= …")) } else { line.to_owned() };

@@ -51,7 +51,7 @@ fn each_mistake_is_one_message_at_its_line() {
         (good.replace("sqlite:shop.db", "postgres://app:hunter2@db:port/shop"), ":2: the port"),
         (good.replace("sqlite:shop.db", "postgres://db/shop?password=hunter2&sslmod=require"), "did you mean sslmode?"),
         (format!("{good}skip = {}", "[".repeat(100_000)), ":7: "),
-        ("#".repeat(9 << 20), "larger than a config may be"),
+        ("#".repeat(9 << 20), "larger than 8 MB"),
         (good.replace("sqlite:shop.db", "host=db password=hunter2"), ":2: the URL names no engine"),
         (good.replace("sqlite:shop.db", "postgres:/app:hunter2@db/shop"), ":2: the URL has no `//`"),
         (String::new(), "nothing to run"),

@@ -1,0 +1,93 @@
+//! Single values, for the work that goes row by row: messages and events.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::value::RawValue;
+
+use crate::{Error, Result};
+
+/// A row, by its columns' names.
+pub type Record = IndexMap<String, Value>;
+
+/// As JSON has it, but that a number keeps its digits. Bytes are text that starts with `\x`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Number(String),
+    Text(String),
+    Bytes(Vec<u8>),
+    /// An array or an object, unparsed.
+    Json(String),
+}
+
+/// What is inside an array or an object.
+pub enum Nested {
+    List(Vec<Value>),
+    Record(Record),
+}
+
+impl Value {
+    /// None for a plain value, and for one so deep that it is better left as text.
+    pub fn nested(&self, depth: usize) -> Option<Nested> {
+        match self {
+            Self::Json(_) if depth >= 32 => None,
+            Self::Json(json) if json.starts_with('[') => serde_json::from_str(json).ok().map(Nested::List),
+            Self::Json(json) => serde_json::from_str(json).ok().map(Nested::Record),
+            _ => None,
+        }
+    }
+    /// Text, where JSON has no such number.
+    pub fn number(digits: String) -> Self {
+        let is_number = digits.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+            && serde_json::from_str::<de::IgnoredAny>(&digits).is_ok();
+        if is_number { Self::Number(digits) } else { Self::Text(digits) }
+    }
+
+    pub fn from_json(json: &str) -> Result<Self> {
+        Ok(serde_json::from_str(json)?)
+    }
+
+    /// None for NULL.
+    pub fn text(&self) -> Option<String> {
+        match self {
+            Self::Null => None,
+            Self::Bool(flag) => Some(flag.to_string()),
+            Self::Number(text) | Self::Text(text) | Self::Json(text) => Some(text.clone()),
+            Self::Bytes(bytes) => Some(format!("\\x{}", hex::encode(bytes))),
+        }
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, out: S) -> std::result::Result<S::Ok, S::Error> {
+        match self {
+            Self::Bool(flag) => flag.serialize(out),
+            Self::Text(text) => text.serialize(out),
+            Self::Number(json) | Self::Json(json) => {
+                serde_json::from_str::<&RawValue>(json).map_err(ser::Error::custom)?.serialize(out)
+            }
+            Self::Null | Self::Bytes(_) => self.text().serialize(out),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> std::result::Result<Self, D::Error> {
+        let json = <&RawValue>::deserialize(input)?.get();
+        Ok(match json.as_bytes()[0] {
+            b'n' => Self::Null,
+            b't' | b'f' => Self::Bool(json == "true"),
+            b'"' => Self::Text(serde_json::from_str(json).map_err(de::Error::custom)?),
+            b'[' | b'{' => Self::Json(json.into()),
+            _ => Self::Number(json.into()),
+        })
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::refused(format!("cannot read it as JSON: {error}"))
+    }
+}

@@ -1,0 +1,11 @@
+SET IntervalStyle = postgres;
+SET extra_float_digits = 3;
+SET bytea_output = hex;
+SET array_nulls = on;
+SET row_security = off;
+SET jit = off;
+SET random_page_cost = 1.1;
+SET statement_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_min_messages = warning;
+SET default_transaction_isolation = 'read committed';
