@@ -26,7 +26,8 @@ build: $(DUCKDB)
 	[ $(CARGO_TARGET_DIR) -ef target ] || cp -f $(CARGO_TARGET_DIR)/release/oncommit target/release/
 
 test: $(DUCKDB)
-	scripts/debian-packages postgresql mariadb-server sqlite3 openssl
+	scripts/debian-packages postgresql mariadb-server sqlite3 openssl \
+	  pgbouncer python3-aiosmtpd cups-daemon poppler-utils nats-server
 	$(TEST) -- $(if $(DATA),--include-ignored) $(ONLY)
 
 # The same tests again, on the newest servers.
@@ -42,13 +43,14 @@ lint: $(DUCKDB)
 	cargo clippy --workspace --all-targets $(FLAGS) -- -D warnings
 	shellcheck .ci/run scripts/*
 	[ -x $(LINTERS)/mypy ] || (python3 -m venv $(CACHE)/linters && $(LINTERS)/pip install --quiet ruff mypy)
-	$(LINTERS)/ruff check --no-cache --line-length 120 bench
-	$(LINTERS)/ruff format --no-cache --line-length 120 --check bench
+	$(LINTERS)/ruff check --no-cache --line-length 120 bench crates
+	$(LINTERS)/ruff format --no-cache --line-length 120 --check bench crates
 	$(LINTERS)/mypy --strict --ignore-missing-imports --cache-dir $(CACHE)/mypy bench/peers
 
 # Debezium has no connector here for MariaDB, so MySQL is used where it can be installed.
 bench: build
-	scripts/debian-packages postgresql mariadb-server sqlite3 openssl time python3-venv percona-toolkit
+	scripts/debian-packages postgresql mariadb-server sqlite3 openssl time python3-venv percona-toolkit \
+	  nginx-light wrk nats-server bucardo
 	command -v javac >/dev/null || scripts/debian-packages default-jdk-headless
 	scripts/bench-peers $(CACHE)/peers
 	$(MYSQL) && export TEST_MYSQL=$(CACHE)/mysql-8.4/bin; \

@@ -9,6 +9,7 @@ mod freshness;
 mod measure;
 mod purge;
 mod shop;
+mod webhooks;
 
 use std::path::PathBuf;
 
@@ -27,6 +28,7 @@ enum Workload {
     /// Their upkeep, over four times the rows
     Rollups,
     Forecast,
+    Webhooks,
 }
 
 #[derive(Parser)]
@@ -66,6 +68,7 @@ fn main() {
                 Workload::Forecast if *engine == bench.engines[0] => analysis::forecast(&bench),
                 Workload::Rollups | Workload::Forecast => {}
                 Workload::Cost => cost::run(&bench, engine),
+                Workload::Webhooks => webhooks::run(&bench, engine),
                 Workload::Transaction => catch_up::one_transaction(&bench, engine),
             }
         }

@@ -25,7 +25,7 @@ pub enum Client {
 }
 
 impl Client {
-    pub(crate) fn server(engine: Engine, folder: &Path, port: u16, user: &str, database: &str) -> Result<Self, String> {
+    pub fn server(engine: Engine, folder: &Path, port: u16, user: &str, database: &str) -> Result<Self, String> {
         if engine == Engine::Postgres {
             let mut config = postgres::Config::new();
             config.host_path(folder).port(port).user(user).dbname(if database.is_empty() {

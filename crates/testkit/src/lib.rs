@@ -1,25 +1,31 @@
 //! Throwaway servers, a driver for the binary, and an oracle that shares no code with it.
 
 mod client;
+mod daemon;
 mod database;
 mod oracle;
 mod process;
 mod proxy;
+mod receiver;
 mod rig;
 mod samples;
 mod server;
+mod services;
 mod writes;
 
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Engine};
+pub use daemon::Daemon;
 pub use database::Database;
 pub use process::{Output, Running};
 pub use proxy::Proxy;
+pub use receiver::{Receiver, Request};
 pub use rig::Rig;
 pub use samples::{Series, read_m3, read_sample};
 pub use server::Server;
+pub use services::{Cups, Smtp, pdf_text, pgbouncer};
 pub use writes::{random_writes, while_writing};
 
 /// Long enough for a loaded machine. No test that passes waits for it.

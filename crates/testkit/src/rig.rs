@@ -58,12 +58,21 @@ impl Rig {
         ));
     }
 
+    /// A config with no load. `more` follows the line for `shop`.
+    pub fn configure_alone(&self, more: &str) {
+        self.write_config(format!("[databases]\nshop = \"{}\"\n{more}\n", self.source.url()));
+    }
+
+    pub fn write(&self, file: &str, text: impl AsRef<[u8]>) {
+        fs::write(self.folder().join(file), text).unwrap();
+    }
+
     pub fn config(&self) -> String {
         fs::read_to_string(self.folder().join("oncommit.toml")).unwrap()
     }
 
     pub fn write_config(&self, text: impl AsRef<[u8]>) {
-        fs::write(self.folder().join("oncommit.toml"), text).unwrap();
+        self.write("oncommit.toml", text);
     }
 
     /// The one of these that is for the source's engine.

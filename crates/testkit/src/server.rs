@@ -1,28 +1,27 @@
-//! Database servers on free loopback ports, which end with the tests however those end.
+//! Throwaway database servers.
 //!
 //! `TEST_POSTGRES` and `TEST_MYSQL` name the folders of other versions' programs.
 
-use std::fs::{self, File, Permissions};
-use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::fs;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::{Arc, LazyLock};
 
-use crate::{Client, Engine, eventually};
-
-const NOBODY: u32 = 65534;
-/// Ends its server once its input closes, and then removes the folder unless it was told to keep it.
-const KEEPER: &str =
-    r#"folder=$1 signal=$2; shift 2; "$@" & read -r keep; kill -"$signal" $!; wait; [ "$keep" ] || rm -rf "$folder""#;
+use crate::{Client, Daemon, Engine, eventually};
 
 pub struct Server {
     pub engine: Engine,
-    pub port: u16,
-    pub folder: PathBuf,
-    options: Vec<String>,
-    keeper: Mutex<Option<Child>>,
+    daemon: Daemon,
+    options: String,
+}
+
+impl Deref for Server {
+    type Target = Daemon;
+
+    fn deref(&self) -> &Daemon {
+        &self.daemon
+    }
 }
 
 impl Server {
@@ -33,27 +32,9 @@ impl Server {
         if engine == Engine::Postgres { POSTGRES.clone() } else { MYSQL.clone() }
     }
 
-    /// `options` are `--name=value`. Its folder has a certificate for localhost, and `ca.crt` that signed it.
+    /// `options` are `--name=value`.
     pub fn new(engine: Engine, options: &[&str]) -> Arc<Self> {
-        let folder = tempfile::Builder::new().prefix("oncommit-server").tempdir().unwrap().keep();
-        fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self {
-            engine,
-            port,
-            folder,
-            options: options.iter().map(|it| it.to_string()).collect(),
-            keeper: Mutex::default(),
-        };
-        let key = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2";
-        server.run("openssl", &format!("{key} -subj /CN=authority -keyout ca.key -out ca.crt"));
-        server.run(
-            "openssl",
-            &format!(
-                "{key} -subj /CN=localhost -keyout server.key -out server.crt -CA ca.crt -CAkey ca.key \
-             -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
-            ),
-        );
+        let server = Self { engine, daemon: Daemon::default(), options: options.join(" ") };
         let data = format!("--no-defaults --datadir={}/data", server.folder.display());
         match engine {
             Engine::Postgres => {
@@ -75,23 +56,6 @@ impl Server {
 
     pub fn is_mariadb() -> bool {
         std::env::var_os("TEST_MYSQL").is_none()
-    }
-
-    /// PostgreSQL will not run as root.
-    fn command(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = Command::new(program.as_ref());
-        if rustix::process::geteuid().is_root() {
-            command.uid(NOBODY).gid(NOBODY);
-        }
-        command.current_dir(&self.folder);
-        command
-    }
-
-    pub fn run(&self, program: impl AsRef<Path>, arguments: &str) {
-        let output = self.command(&program).args(arguments.split_whitespace()).output();
-        let output =
-            output.unwrap_or_else(|error| panic!("`make test` installs {}: {error}", program.as_ref().display()));
-        assert!(output.status.success(), "{output:?}");
     }
 
     pub fn start(&self) {
@@ -117,22 +81,8 @@ impl Server {
                 ),
             ),
         };
-        let log = File::options().create(true).append(true).open(self.folder.join("log")).unwrap();
-        let mut keeper = self.command("sh");
-        keeper.args(["-c", KEEPER, "sh"]).arg(&self.folder).arg(signal).arg(program(self.engine, name));
-        keeper.args(settings.split_whitespace()).args(&self.options).process_group(0);
-        *self.keeper.lock().unwrap() =
-            Some(keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).spawn().unwrap());
-        eventually(Ok(()), || {
-            self.connect("root", "").map(drop).map_err(|_| fs::read_to_string(self.folder.join("log")).unwrap())
-        });
-    }
-
-    /// As abruptly as a crash.
-    pub fn stop(&self) {
-        let mut keeper = self.keeper.lock().unwrap().take().unwrap();
-        std::io::Write::write_all(keeper.stdin.as_mut().unwrap(), b"keep\n").unwrap();
-        keeper.wait().unwrap();
+        self.spawn(program(self.engine, name), &format!("{settings} {}", self.options), signal);
+        eventually(Ok(()), || self.connect("root", "").map(drop).map_err(|_| self.read("log")));
     }
 
     pub fn connect(&self, user: &str, database: &str) -> Result<Client, String> {
@@ -155,12 +105,6 @@ impl Server {
             ]),
         };
         command
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.keeper.get_mut().unwrap().iter_mut().for_each(|keeper| drop(keeper.wait()));
     }
 }
 

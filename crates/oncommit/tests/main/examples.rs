@@ -28,3 +28,21 @@ fn the_shop_keeps_its_total() {
     let output = follow_recipe("shop").0.says("blanked").says("not matched by `where`");
     assert_eq!(output.stdout.matches("55115.00").count(), 3, "{}", output.stdout);
 }
+
+#[test]
+fn the_buyer_hears_once_of_each_shortage() {
+    let (_, folder) = follow_recipe("reorder");
+    let mail = std::fs::read_dir(folder.path().join("outbox")).unwrap();
+    let mail: Vec<_> = mail.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    assert_eq!(mail.len(), 2);
+    assert!(mail.iter().all(|text| text.contains("Subject: Reorder HB-8")), "{mail:?}");
+}
+
+#[test]
+fn a_posted_invoice_is_saved_with_all_its_lines() {
+    let (_, folder) = follow_recipe("invoice");
+    let text = oncommit_testkit::pdf_text(&folder.path().join("invoices/2027-0042.pdf"));
+    assert_eq!(text.matches("Hex bolt").count(), 60, "{text}");
+    assert!(text.contains("Page 3 of 3") || text.contains("Page 2 of 2"), "{text}");
+    assert_eq!(text, oncommit_testkit::pdf_text(&folder.path().join("preview/invoice-1.pdf")));
+}

@@ -7,7 +7,7 @@ use oncommit_testkit::{Database, Engine, Rig, on};
 use crate::{ROWS, with_t};
 
 /// Takes a backup now, and gives what restores it.
-fn back_up(database: &Database) -> Box<dyn Fn() + '_> {
+pub fn back_up(database: &Database) -> Box<dyn Fn() + '_> {
     if matches!(database.engine, Engine::Sqlite | Engine::DuckDb) {
         database.connect().run(if database.engine == Engine::Sqlite {
             "PRAGMA wal_checkpoint(TRUNCATE)"

@@ -79,14 +79,9 @@ fn pagila_keeps_its_partitioned_payments() {
 #[test]
 #[ignore = "needs DATA, the folder of sample databases"]
 fn ledgersmb_keeps_its_invoices() {
-    let rig = crate::rig("postgres_triggers");
-    fill(&rig, &["ledgersmb/Pg-database"]);
+    let rig = crate::samples::ledgersmb_with_a_customer();
     rig.sql(
-        "INSERT INTO country (id, name, short_name) VALUES (1, 'Nowhere', 'NW');
-         INSERT INTO account_heading (id, accno) VALUES (1, '1'); INSERT INTO account (id, accno, category, heading) VALUES (1, '1200', 'A', 1);
-         INSERT INTO entity (id, name, entity_class, control_code, country_id) VALUES (9, 'Customer', 2, 'C', 1);
-         INSERT INTO entity_credit_account (id, entity_id, entity_class, meta_number, ar_ap_account_id, language_code) VALUES (9, 9, 2, '9', 1, NULL);
-         INSERT INTO transactions (id) SELECT generate_series(101, 1100);
+        "INSERT INTO transactions (id) SELECT generate_series(101, 1100);
          INSERT INTO ar (id, invnumber, transdate, amount, curr, entity_credit_account)
            SELECT n, n, current_date - n, n, 'EUR', 9 FROM generate_series(101, 1100) n;
          INSERT INTO acc_trans (trans_id, chart_id, amount) SELECT id, 1, amount FROM ar;

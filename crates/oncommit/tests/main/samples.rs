@@ -80,3 +80,16 @@ fn stays_equal(rig: Rig, files: &[&str], [total, known]: [&str; 2]) {
     rig.assert_equal_but(&left_out);
     rig.oncommit("verify").exits(0);
 }
+
+/// LedgerSMB's schema, with the account 1 and the customer 9.
+pub fn ledgersmb_with_a_customer() -> Rig {
+    let rig = crate::rig("postgres_triggers");
+    fill(&rig, &["ledgersmb/Pg-database"]);
+    rig.sql(
+        "INSERT INTO country (id, name, short_name) VALUES (1, 'Nowhere', 'NW');
+         INSERT INTO account_heading (id, accno) VALUES (1, '1'); INSERT INTO account (id, accno, category, heading) VALUES (1, '1200', 'A', 1);
+         INSERT INTO entity (id, name, entity_class, control_code, country_id) VALUES (9, 'Customer', 2, 'C', 1);
+         INSERT INTO entity_credit_account (id, entity_id, entity_class, meta_number, ar_ap_account_id, language_code) VALUES (9, 9, 2, '9', 1, NULL)",
+    );
+    rig
+}
