@@ -42,12 +42,13 @@ impl Op {
 #[derive(Clone, Copy)]
 pub struct Author<'a> {
     pub origin: &'a str,
-    pub is_muted: bool,
+    /// A purge or a restore fires no reaction, and takes rows in an order that constraints may not allow.
+    pub is_purge: bool,
 }
 
 impl Author<'_> {
     /// No service can have this name.
-    pub const PURGE: Self = Self { origin: "(purge)", is_muted: true };
+    pub const PURGE: Self = Self { origin: "(purge)", is_purge: true };
 }
 
 /// Which of a table's changes go in an entry's queue.
@@ -74,6 +75,8 @@ pub struct Idiom {
     pub begin: &'static str,
     /// Ends a SELECT so that it waits for its rows and locks them.
     pub lock: &'static str,
+    /// Ends a SELECT so that it locks its rows, and leaves out those that it would have to wait for.
+    pub try_lock: &'static str,
 }
 
 /// `Source::tables` must have been called before anything that takes a table.

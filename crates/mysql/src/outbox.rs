@@ -23,6 +23,7 @@ impl Outbox for Shared {
             now: "timestampdiff(microsecond, '1970-01-01', utc_timestamp(6))",
             begin: "SET max_seeks_for_key = 1; BEGIN",
             lock: " FOR UPDATE",
+            try_lock: " FOR UPDATE SKIP LOCKED",
         }
     }
 

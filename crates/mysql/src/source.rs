@@ -16,7 +16,8 @@ use crate::feed::TriggerFeed;
 use crate::{Server, grants, partitions, rows};
 
 /// Of our tables in a source. A warehouse's have the same prefix.
-const ROLES: [&str; 9] = ["log", "token", "ledger", "holds", "queue", "head", "leases", "entities", "conflicts"];
+const ROLES: [&str; 10] =
+    ["log", "token", "ledger", "holds", "queue", "head", "leases", "entities", "conflicts", "pending"];
 
 /// What a source shares with its feed.
 pub struct Shared {

@@ -60,8 +60,8 @@ impl Writer for Shared {
     }
 
     /// A scan would lock, or wait for, rows that are none of ours.
-    fn write(&self, Author { origin, is_muted }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let (mute, origin) = (u8::from(is_muted), literal(origin));
+    fn write(&self, Author { origin, is_purge }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let (mute, origin) = (u8::from(is_purge), literal(origin));
         self.mysql
             .execute(&format!("SET max_seeks_for_key = 1, @oncommit_mute = {mute}, @oncommit_origin = {origin}"))?;
         transaction(&self.mysql, work)

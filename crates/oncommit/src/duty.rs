@@ -5,6 +5,7 @@ use oncommit_load::Entry;
 use oncommit_load::purge::{self, PurgeEntry};
 use oncommit_load::rollup::{self, RollupEntry};
 use oncommit_react::ReactionEntry;
+use oncommit_sync::ServiceEntry;
 
 pub trait Duty: Sync {
     fn name(&self) -> &str;
@@ -152,6 +153,48 @@ impl Duty for ReactionEntry<'_> {
 
     fn uninstall(&self, force: bool) -> Result<Option<usize>> {
         oncommit_react::uninstall(*self, force).map(Some)
+    }
+}
+
+impl Duty for ServiceEntry<'_> {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn databases(&self) -> [&str; 2] {
+        [self.database; 2]
+    }
+
+    fn check(&self) -> Vec<Finding> {
+        oncommit_sync::check(*self)
+    }
+
+    fn plan(&self) -> Result<Plan> {
+        oncommit_sync::plan(*self)
+    }
+
+    fn status(&self) -> Status {
+        oncommit_sync::status(*self)
+    }
+
+    fn set_paused(&self, paused: bool) -> Result<()> {
+        oncommit_sync::set_paused(*self, paused)
+    }
+
+    fn verify(&self, _only: Option<&[TableName]>) -> Result<Vec<Verified>> {
+        oncommit_sync::verify(*self).map(|verified| vec![verified])
+    }
+
+    fn repair(&self, _tables: &[TableName]) -> Result<()> {
+        oncommit_sync::repair(*self)
+    }
+
+    fn adopt(&self, adoption: Adoption) -> Result<Option<&'static str>> {
+        oncommit_sync::adopt(*self, adoption)
+    }
+
+    fn uninstall(&self, force: bool) -> Result<Option<usize>> {
+        oncommit_sync::uninstall(*self, force).map(Some)
     }
 }
 

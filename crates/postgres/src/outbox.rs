@@ -25,6 +25,7 @@ impl Outbox for Shared {
             begin: "BEGIN; SET LOCAL synchronous_commit = off; SET LOCAL enable_seqscan = off; \
                 SET LOCAL enable_sort = off; SET LOCAL idle_in_transaction_session_timeout = '10s'",
             lock: " FOR UPDATE",
+            try_lock: " FOR NO KEY UPDATE SKIP LOCKED",
         }
     }
 

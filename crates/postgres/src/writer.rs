@@ -59,9 +59,10 @@ impl Writer for Shared {
         Ok([create_schema(&self.postgres)?, create_own(&self.postgres, entry, role, create)].concat())
     }
 
-    fn write(&self, Author { origin, is_muted }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+    fn write(&self, Author { origin, is_purge }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let start = format!(
-            "SET CONSTRAINTS ALL DEFERRED; SET LOCAL oncommit.mute = {is_muted}; SET LOCAL oncommit.origin = {}",
+            "SET CONSTRAINTS ALL {}; SET LOCAL oncommit.mute = {is_purge}; SET LOCAL oncommit.origin = {}",
+            if is_purge { "DEFERRED" } else { "IMMEDIATE" },
             literal(origin)
         );
         let deferred = || self.postgres.execute(&start).and_then(|_| work());

@@ -75,7 +75,7 @@ impl Round<'_> {
             let (own, others): (Vec<_>, Vec<_>) = held.iter().partition(|lease| lease.int(0) == token);
             let mut last = Vec::new();
             for lapsed in others.iter().filter(|lease| lease.int(1) < head.now) {
-                last.extend(release(self.site, lapsed.int(0)));
+                last.extend(queue.release(lapsed.int(0)));
             }
             let lanes = others.iter().flat_map(|lease| lease.text(2).split(' ')).filter_map(|it| it.parse().ok());
             let (was_held, has_more) = (!own.is_empty(), !last.is_empty());
@@ -165,13 +165,4 @@ impl Round<'_> {
         }
         [statements, queue.remove(&delivered, &ours)].concat()
     }
-}
-
-/// Statements that end a lease, and free what it held.
-pub fn release(site: &Site, token: i64) -> [String; 2] {
-    let queue = site.queue();
-    [
-        format!("UPDATE {} SET holder = {} WHERE holder = {token}", queue.table("queue"), holder::NOBODY),
-        format!("DELETE FROM {} WHERE token = {token}", queue.table("leases")),
-    ]
 }

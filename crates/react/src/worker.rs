@@ -182,11 +182,11 @@ impl<'a> Worker<'a> {
             self.collect(false);
         }
         self.round(site, "0")?;
-        site.queue().begun(Vec::new(), |_, _| Ok(((), claim::release(site, self.token).into())))
+        site.queue().leave(self.token)
     }
 
     fn leave(&mut self, site: &Site) -> Result<()> {
-        site.queue().begun(Vec::new(), |_, _| Ok(((), claim::release(site, self.token).into())))?;
+        site.queue().leave(self.token)?;
         if self.has_moved { site.queue().beat().map(drop) } else { Ok(()) }
     }
 

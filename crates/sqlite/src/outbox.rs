@@ -28,6 +28,7 @@ impl Outbox for Shared {
             now: "CAST(round((julianday('now') - 2440587.5) * 86400000) AS integer) * 1000",
             begin: "BEGIN IMMEDIATE",
             lock: "",
+            try_lock: "",
         }
     }
 

@@ -62,14 +62,14 @@ impl Writer for Shared {
         Ok(vec![format!("CREATE TABLE {} ({definitions})", self.own_table(entry, role))])
     }
 
-    /// Most applications leave foreign keys off, so their rows may not all obey them.
-    fn write(&self, Author { origin, is_muted }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        self.sqlite.execute("PRAGMA foreign_keys = OFF")?;
+    /// Most applications leave foreign keys off, so the rows that a purge moves may not all obey them.
+    fn write(&self, Author { origin, is_purge }: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.sqlite.execute(&format!("PRAGMA foreign_keys = {}", !is_purge))?;
         if !self.can_mute()? {
             return transaction(&self.sqlite, work);
         }
         transaction(&self.sqlite, || {
-            self.sqlite.execute(&format!("INSERT INTO {MUTE} VALUES ({is_muted}, {})", literal(origin)))?;
+            self.sqlite.execute(&format!("INSERT INTO {MUTE} VALUES ({is_purge}, {})", literal(origin)))?;
             work()?;
             self.sqlite.execute(&format!("DELETE FROM {MUTE} WHERE origin IS NOT NULL")).map(drop)
         })

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod check;
+mod conflicts;
 mod deliveries;
 mod erase;
 mod export;
@@ -111,6 +112,9 @@ pub enum Command {
     /// List, show, retry or discard the messages that have not gone
     #[command(subcommand, after_help = "Example: oncommit deliveries list --state dead")]
     Deliveries(deliveries::Command),
+    /// List, show or resolve the writes to a topic that conflicted
+    #[command(subcommand, after_help = "Example: oncommit conflicts list")]
+    Conflicts(conflicts::Command),
     /// Say what a database with an unexpected identity or past is
     #[command(after_help = "Example: oncommit adopt shop --as restored")]
     Adopt(adopt::Arguments),
@@ -142,6 +146,7 @@ impl Command {
             Self::Backup(arguments) => export::backup(&config()?, &arguments),
             Self::Try(arguments) => rehearse::run(&config()?, &arguments),
             Self::Deliveries(command) => deliveries::run(&config()?, command),
+            Self::Conflicts(command) => conflicts::run(&config()?, command),
             Self::Adopt(arguments) => adopt::run(&config()?, &arguments),
             Self::Uninstall(arguments) => uninstall::run(&config()?, &arguments),
         }

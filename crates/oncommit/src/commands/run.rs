@@ -1,17 +1,21 @@
 //! `oncommit run`: a thread for each entry, so that a stuck one holds back no other.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use oncommit_core::{Error, Result, Until, lanes};
+use oncommit_core::{Error, Result, State, Until, lanes};
 use oncommit_load::Entry;
 use oncommit_load::purge::{self, PurgeEntry};
-
 use oncommit_react::ReactionEntry;
+use oncommit_sync::ServiceEntry;
 
 use super::Health;
 use crate::config::Config;
 use crate::database::Database;
 use crate::report;
+
+/// Under `--once`, how often services may answer each other before the rest is left for the next run.
+const MOST_ROUNDS: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,52 +27,122 @@ pub struct Arguments {
     once: bool,
 }
 
+struct Entries<'a> {
+    config: &'a Config,
+    until: Until,
+    loads: Vec<Entry<'a>>,
+    purges: Vec<PurgeEntry<'a>>,
+    reactions: Vec<ReactionEntry<'a>>,
+    services: Vec<ServiceEntry<'a>>,
+}
+
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let (duties, setup) = (config.duties(&arguments.names)?, config.setup());
+    if duties.is_empty() {
+        return Err(
+            Error::config("the config has nothing to run").help("add [loads.NAME], [reactions.NAME] or [topics.NAME]")
+        );
+    }
     let is_named = |name: &str| duties.iter().any(|duty| duty.name() == name);
     // A rollup is kept up by the loads of its warehouse.
     let feeds = |load: &Entry| setup.rollups().any(|it| is_named(it.name) && it.rollup.database == load.load.to);
-    let loads: Vec<_> = setup.loads().filter(|entry| is_named(entry.name) || feeds(entry)).collect();
-    let purges: Vec<_> = setup.purges().filter(|entry| is_named(entry.name)).collect();
-    let reactions: Vec<_> = config.reactions().filter(|entry| is_named(entry.name)).collect();
-    if duties.is_empty() {
-        return Err(Error::config("the config has nothing to run").help("add [loads.NAME] or [reactions.NAME]"));
-    }
-    let until = if arguments.once { Until::CaughtUp } else { Until::Stopped };
-    let work = |entry: Entry| {
-        let errors = oncommit_load::run(entry, until).unwrap_or_else(|error| vec![error]);
-        Health::worst(errors.into_iter().map(|error| report(&error.about(entry.name))))
+    let entries = Entries {
+        config,
+        until: if arguments.once { Until::CaughtUp } else { Until::Stopped },
+        loads: setup.loads().filter(|entry| is_named(entry.name) || feeds(entry)).collect(),
+        purges: setup.purges().filter(|entry| is_named(entry.name)).collect(),
+        reactions: config.reactions().filter(|entry| is_named(entry.name)).collect(),
+        services: config.services().filter(|entry| is_named(entry.name)).collect(),
     };
-    // Loads rebuild from a purge's ledger, so it comes first. A `run` that goes on tries again at each purge.
-    let installs = purges.iter().filter_map(|entry| Some(purge::install(*entry).err()?.about(entry.name)));
-    let health =
-        Health::worst(installs.filter(|error| arguments.once || !error.is_passing()).map(|error| report(&error)));
-    // To a load from SQLite, each trigger is a migration. A reaction's worker reports what goes wrong here.
-    let is_sqlite = |database: &String| matches!(config.databases[database], Database::Sqlite(_));
-    for entry in reactions.iter().filter(|entry| !loads.is_empty() && is_sqlite(&entry.reaction.database)) {
-        oncommit_react::install(*entry).ok();
+    Ok(entries.install().max(if arguments.once { entries.once() } else { entries.follow() }))
+}
+
+impl Entries<'_> {
+    fn is_sqlite(&self, database: &str) -> bool {
+        matches!(self.config.databases[database], Database::Sqlite(_))
     }
-    let react = |entry: ReactionEntry| {
-        oncommit_react::run(entry, until).map_or_else(|error| report(&error.about(entry.name)), |()| Health::Good)
-    };
-    let sweep = |entry: PurgeEntry| {
-        purge::run(entry, until).map_or_else(|error| report(&error.about(entry.name)), |()| Health::Good)
-    };
-    if !arguments.once {
-        return Ok(health.max(thread::scope(|scope| {
-            let loading = scope.spawn(|| together(&loads, work));
-            let reacting = scope.spawn(|| together(&reactions, react));
-            together(&purges, sweep).max(lanes::join(loading)).max(lanes::join(reacting))
-        })));
+
+    /// What must be there before the work starts.
+    fn install(&self) -> Health {
+        // On SQLite each trigger is a migration to the others, and a service's first writes should
+        // find the reactions in place. An entry's own worker reports what goes wrong here.
+        let is_synced = |database: &str| self.services.iter().any(|service| service.database == database);
+        for entry in
+            self.reactions.iter().filter(|it| self.is_sqlite(&it.reaction.database) || is_synced(&it.reaction.database))
+        {
+            oncommit_react::install(*entry).ok();
+        }
+        self.services
+            .iter()
+            .filter(|it| self.is_sqlite(it.database))
+            .for_each(|entry| drop(oncommit_sync::install(*entry)));
+        // Loads rebuild from a purge's ledger. A `run` that goes on tries again at each purge.
+        let errors = self.purges.iter().filter_map(|entry| Some(purge::install(*entry).err()?.about(entry.name)));
+        Health::worst(
+            errors.filter(|error| self.until == Until::CaughtUp || !error.is_passing()).map(|error| report(&error)),
+        )
     }
-    let health = health.max(together(&reactions, react));
-    let mut loaded = together(&loads, work);
-    // So is what another load installs.
-    let again: Vec<_> = loads.iter().filter(|entry| is_sqlite(&entry.load.from)).copied().collect();
-    if again.len() > 1 && loaded == Health::Good {
-        loaded = together(&again, work);
+
+    fn follow(&self) -> Health {
+        let jobs: [&(dyn Fn() -> Health + Sync); 4] =
+            [&|| self.load(&self.loads), &|| self.purge(), &|| self.react(), &|| self.sync()];
+        together(&jobs, |job| job())
     }
-    Ok(health.max(loaded).max(together(&purges, sweep)))
+
+    /// In the order in which one job makes work for the next.
+    fn once(&self) -> Health {
+        let health = self.sync().max(self.react());
+        let mut loaded = self.load(&self.loads);
+        // To a load from SQLite, what another one installs is a migration.
+        let again: Vec<_> = self.loads.iter().filter(|entry| self.is_sqlite(&entry.load.from)).copied().collect();
+        if again.len() > 1 && loaded == Health::Good {
+            loaded = self.load(&again);
+        }
+        health.max(loaded).max(self.purge())
+    }
+
+    fn load(&self, loads: &[Entry]) -> Health {
+        together(loads, |entry| {
+            let errors = oncommit_load::run(entry, self.until).unwrap_or_else(|error| vec![error]);
+            Health::worst(errors.into_iter().map(|error| report(&error.about(entry.name))))
+        })
+    }
+
+    fn purge(&self) -> Health {
+        together(&self.purges, |entry| health(entry.name, purge::run(entry, self.until)))
+    }
+
+    fn react(&self) -> Health {
+        together(&self.reactions, |entry| health(entry.name, oncommit_react::run(entry, self.until)))
+    }
+
+    fn sync(&self) -> Health {
+        let is_once = self.until == Until::CaughtUp;
+        let (has_moved, failed) =
+            (AtomicBool::new(true), Vec::from_iter(self.services.iter().map(|_| AtomicBool::new(false))));
+        let (mut worst, services) = (Health::Good, Vec::from_iter(self.services.iter().zip(&failed)));
+        for _ in (0..if is_once { MOST_ROUNDS } else { 1 }).take_while(|_| has_moved.swap(false, Ordering::Relaxed)) {
+            worst = worst.max(together(&services, |(entry, has_failed)| {
+                let ran =
+                    if has_failed.load(Ordering::Relaxed) { Ok(false) } else { oncommit_sync::run(*entry, self.until) };
+                has_moved.fetch_or(ran == Ok(true), Ordering::Relaxed);
+                has_failed.fetch_or(ran.is_err(), Ordering::Relaxed);
+                health(&entry.label(), ran.map(drop))
+            }));
+        }
+        for (entry, _) in services.iter().filter(|(_, has_failed)| is_once && !has_failed.load(Ordering::Relaxed)) {
+            let stuck = Some(oncommit_sync::status(**entry)).filter(|status| status.state == State::Stuck);
+            worst = worst.max(health(
+                &entry.label(),
+                stuck.and_then(|it| it.reason).map_or(Ok(()), |why| Err(Error::refused(why))),
+            ));
+        }
+        worst
+    }
+}
+
+fn health(name: &str, result: Result<()>) -> Health {
+    result.map_or_else(|error| report(&error.about(name)), |()| Health::Good)
 }
 
 fn together<E: Copy + Send>(entries: &[E], work: impl Fn(E) -> Health + Sync) -> Health {

@@ -8,6 +8,7 @@ use oncommit_react::queue::Queue;
 use super::Health;
 use crate::config::Config;
 use crate::database::Database;
+use crate::duty::Duty;
 use crate::output::print;
 use crate::report;
 
@@ -23,7 +24,11 @@ pub struct Arguments {
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let names = if arguments.names.is_empty() {
-        config.duties(&[])?.iter().map(|duty| duty.name().into()).collect()
+        let mut names: Vec<_> = config.duties(&[])?.iter().map(|duty| duty.name().to_owned()).collect();
+        // A topic writes to the queues of reactions.
+        names.sort_by_key(|name| config.reaction(name).is_ok());
+        names.dedup();
+        names
     } else {
         arguments.names.clone()
     };
@@ -39,10 +44,10 @@ fn uninstall(config: &Config, name: &str, force: bool) -> Result<()> {
     };
     let unknown = match config.duties(&[name.into()]) {
         Ok(duties) => {
-            return duties[0]
-                .uninstall(force)
-                .transpose()
-                .map_or(Ok(()), |removed| tell(duties[0].databases()[0], removed));
+            let one = |duty: &dyn Duty| {
+                duty.uninstall(force).transpose().map_or(Ok(()), |removed| tell(duty.databases()[0], removed))
+            };
+            return duties.iter().try_for_each(|duty| one(&**duty));
         }
         Err(unknown) => unknown,
     };

@@ -13,6 +13,7 @@ use oncommit_load::purge::{Purge, PurgeEntry};
 use oncommit_load::rollup::{Rollup, RollupEntry};
 use oncommit_load::{Databases, Load, Setup};
 use oncommit_react::{Mail, Reaction, ReactionEntry};
+use oncommit_sync::{BusConfig, ServiceEntry, Topic};
 use serde::Deserialize;
 
 use self::text::{Text, may_hold_secret};
@@ -28,6 +29,8 @@ struct Written {
     purges: IndexMap<String, Purge>,
     mail: Option<Mail>,
     reactions: IndexMap<String, Reaction>,
+    bus: Option<BusConfig>,
+    topics: IndexMap<String, Topic>,
 }
 
 pub struct Config {
@@ -56,6 +59,18 @@ impl Config {
             let archive = folder.join(&purge.archive);
             purge.archive = std::path::absolute(&archive).unwrap_or(archive);
         }
+        for (name, topic) in &written.topics {
+            let unplaced =
+                written.reactions.values_mut().filter(|it| it.topic.as_ref() == Some(name) && it.database.is_empty());
+            unplaced.for_each(|reaction| reaction.database = topic.services.keys().next().cloned().unwrap_or_default());
+            for (notifier, reaction) in topic.notifiers(name) {
+                if written.reactions.insert(notifier.clone(), reaction).is_some() {
+                    let error =
+                        Error::config(format!("{name} needs this name to email its conflicts")).help("rename it");
+                    return Err(text.point(&["reactions", &notifier], error));
+                }
+            }
+        }
         let folder = std::path::absolute(folder.join(".")).unwrap_or(folder.into()).components().collect();
         let config = Self { databases, folder, written, text };
         config.check().map(|()| config)
@@ -83,7 +98,14 @@ impl Config {
             .iter()
             .try_for_each(Mail::validate)
             .map_err(|(key, error)| self.point(&["mail", key], error))?;
+        at(&["bus", "url"], self.written.bus.iter().try_for_each(BusConfig::validate))?;
+        self.written.topics.keys().try_for_each(|name| at(&["topics", name], check_name(name, &mut taken)))?;
+        for entry in self.services() {
+            at(&["topics", entry.name, "services", entry.database], self.check_source(entry.database))?;
+            entry.validate(self.written.mail.is_some())?;
+        }
         for entry in self.reactions() {
+            at(&["reactions", entry.name, "topic"], self.check_topic(entry.reaction))?;
             at(&["reactions", entry.name], check_name(entry.name, &mut taken))?;
             let missing = Error::config("the key `database` is missing").help("add it under this heading");
             let database = Some(&entry.reaction.database).filter(|name| !name.is_empty()).ok_or(missing);
@@ -91,6 +113,16 @@ impl Config {
             entry.validate()?;
         }
         Ok(())
+    }
+
+    fn check_topic(&self, Reaction { topic, database, .. }: &Reaction) -> Result<()> {
+        let (Some(name), topics) = (topic, &self.written.topics) else { return Ok(()) };
+        let services = &topics.get(name).ok_or_else(|| unknown("topic", name, topics.keys()))?.services;
+        if services.contains_key(database) {
+            Ok(())
+        } else {
+            Err(unknown(&format!("service of {name}"), database, services.keys()))
+        }
     }
 
     fn check_analytic(&self, name: &str) -> Result<()> {
@@ -134,6 +166,22 @@ impl Config {
         })
     }
 
+    pub fn services(&self) -> impl Iterator<Item = ServiceEntry<'_>> {
+        let (Written { bus, reactions, topics, .. }, folder) = (&self.written, &self.folder);
+        topics.iter().flat_map(move |(name, topic)| {
+            let bus = bus.as_ref();
+            topic.services.keys().map(move |database| ServiceEntry {
+                name,
+                topic,
+                database,
+                bus,
+                reactions,
+                folder,
+                sources: self,
+            })
+        })
+    }
+
     pub fn reaction(&self, name: &str) -> Result<ReactionEntry<'_>> {
         self.reactions()
             .find(|entry| entry.name == name)
@@ -162,11 +210,15 @@ impl Config {
         let setup = self.setup();
         let mut all: Vec<_> =
             setup.loads().map(boxed).chain(setup.rollups().map(boxed)).chain(setup.purges().map(boxed)).collect();
-        all.extend(self.reactions().map(boxed));
+        all.extend(self.services().map(boxed).chain(self.reactions().map(boxed)));
         let known: Vec<_> = all.iter().map(|duty| duty.name().to_owned()).collect();
         if let Some(name) = names.iter().find(|name| !known.contains(name)) {
             return Err(unknown("entry", name, known.iter()));
         }
+        // A topic comes with the reactions that email its conflicts.
+        let notifiers =
+            self.services().filter(|entry| names.iter().any(|name| name == entry.name)).flat_map(|it| it.notifier());
+        let names: Vec<_> = names.iter().cloned().chain(notifiers).collect();
         all.retain(|duty| names.is_empty() || names.iter().any(|name| name == duty.name()));
         Ok(all)
     }

@@ -151,6 +151,28 @@ impl<'a> Queue<'a> {
         })
     }
 
+    /// Takes or renews a lease, for a worker that claims no messages.
+    pub fn attend(&self, token: i64) -> Result<()> {
+        let (leases, now, lease) = (self.table("leases"), self.outbox().idiom().now, LEASE.as_micros());
+        let renewal = vec![
+            format!("DELETE FROM {leases} WHERE token = {token} OR until < {now}"),
+            format!("INSERT INTO {leases} VALUES ({token}, {now} + {lease}, '')"),
+        ];
+        self.begun(Vec::new(), |_, _| Ok(((), renewal)))
+    }
+
+    /// Statements that end a lease, and free what it held.
+    pub fn release(&self, token: i64) -> [String; 2] {
+        [
+            format!("UPDATE {} SET holder = {} WHERE holder = {token}", self.table("queue"), holder::NOBODY),
+            format!("DELETE FROM {} WHERE token = {token}", self.table("leases")),
+        ]
+    }
+
+    pub fn leave(&self, token: i64) -> Result<()> {
+        self.begun(Vec::new(), |_, _| Ok(((), self.release(token).into())))
+    }
+
     /// Whether any worker holds a lease.
     pub fn is_attended(&self) -> Result<bool> {
         let select = format!("SELECT 1 FROM {} WHERE until > {}", self.table("leases"), self.outbox().idiom().now);

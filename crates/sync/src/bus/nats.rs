@@ -1,0 +1,223 @@
+//! A bus on NATS JetStream: the stream `oncommit_TOPIC`, with the subjects `oncommit.TOPIC.>`.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
+use async_nats::jetstream::context::{GetStreamErrorKind, PublishErrorKind};
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, Stream};
+use async_nats::jetstream::{self, Context};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions};
+use futures_util::StreamExt;
+use oncommit_core::{Access, Address, Error, Kind, Result};
+use tokio::runtime::{Builder, Runtime};
+
+use super::{BYTES_PER_READ, Bus, Draft, LARGEST_BODY, Message};
+
+pub const OPTIONS: [&str; 5] = ["token", "creds", "ca", "cert", "key"];
+const PATIENCE: Duration = Duration::from_secs(30);
+
+struct Nats {
+    /// With the stream's `seq` that it has reached, and how many messages it has given.
+    reader: RefCell<Option<(PullConsumer, i64, u64)>>,
+    stream: Stream,
+    context: Context,
+    client: Client,
+    prefix: String,
+    runtime: Runtime,
+}
+
+fn lost(error: impl Display) -> Error {
+    Error::new(Kind::Lost, format!("NATS: {error}"))
+}
+
+pub fn open(address: &Address, is_tls: bool, topic: &str, access: Access) -> Result<Option<Box<dyn Bus>>> {
+    // A thread of its own answers the server's pings while we work on the database.
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(lost)?;
+    let (name, prefix) = (format!("oncommit_{topic}"), format!("oncommit.{topic}."));
+    let opened = runtime.block_on(async {
+        let client = connect(address, is_tls).await?;
+        let mut context = jetstream::new(client.clone());
+        context.set_timeout(Duration::from_secs(10));
+        let stream = match context.get_stream(&name).await {
+            Err(error) if !matches!(error.kind(), GetStreamErrorKind::JetStream(it) if it.code() == 404) => {
+                return Err(
+                    Error::unavailable(format!("JetStream: {error}")).help("start nats-server with --jetstream")
+                );
+            }
+            Err(_) if access == Access::Read => return Ok(None),
+            Err(_) => {
+                let config = stream::Config {
+                    name,
+                    subjects: vec![format!("{prefix}>")],
+                    allow_rollup: true,
+                    ..Default::default()
+                };
+                context
+                    .create_stream(config)
+                    .await
+                    .map_err(|error| Error::refused(format!("cannot create its stream: {error}")))?
+            }
+            Ok(stream) => stream,
+        };
+        Ok(Some((client, context, stream)))
+    })?;
+    Ok(opened.map(|(client, context, stream)| {
+        Box::new(Nats { reader: RefCell::default(), stream, context, client, prefix, runtime }) as _
+    }))
+}
+
+async fn connect(address: &Address, is_tls: bool) -> Result<Client> {
+    let file = |name| address.option(name).map(|path| address.path(path));
+    let mut options = ConnectOptions::new().name("oncommit").require_tls(is_tls || file("ca").is_some());
+    match (address.user.clone(), address.password.clone(), address.option("token")) {
+        (Some(user), Some(password), _) => options = options.user_and_password(user, password),
+        (.., Some(token)) => options = options.token(token.into()),
+        (Some(token), ..) => options = options.token(token),
+        _ => {}
+    }
+    if let Some(path) = file("creds") {
+        let unread = |error| Error::config(format!("cannot read {}: {error}", path.display()));
+        options = options.credentials_file(&path).await.map_err(unread)?;
+    }
+    if let Some(path) = file("ca") {
+        options = options.add_root_certificates(path);
+    }
+    if let Some((certificate, key)) = file("cert").zip(file("key")) {
+        options = options.add_client_certificate(certificate, key);
+    }
+    let place = |(host, port): &(String, Option<u16>)| {
+        format!("{}:{}", if host.contains(':') { format!("[{host}]") } else { host.clone() }, port.unwrap_or(4222))
+    };
+    let servers: Vec<_> = address.hosts.iter().map(place).collect();
+    options.connect(&servers[..]).await.map_err(|error| {
+        let message = format!("cannot connect to {}: {error}", servers.join(", "));
+        match error.kind() {
+            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
+                Error::refused(message).help("give the right user and password, token or creds in the URL")
+            }
+            _ if message.contains("certificate") => {
+                Error::refused(message).help("check ca in the URL, and the host's name")
+            }
+            _ => Error::unavailable(message).help("see that the server is up, and the host and port in the URL"),
+        }
+    })
+}
+
+impl Nats {
+    /// The client reconnects by itself, but the server may have come back with less than it had.
+    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let is_unbroken = || {
+            self.client.statistics().connects.load(Ordering::Relaxed) == 1
+                && self.client.connection_state() == async_nats::connection::State::Connected
+        };
+        let watch = async {
+            while is_unbroken() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        let done = self.runtime.block_on(async {
+            tokio::select! { done = tokio::time::timeout(PATIENCE, work) => Some(done), () = watch => None }
+        });
+        done.filter(|_| is_unbroken())
+            .ok_or_else(|| lost("the connection was cut"))?
+            .map_err(|_| lost("it does not answer"))?
+    }
+
+    fn message(&self, seq: u64, subject: &str, body: &[u8]) -> Message {
+        Message {
+            seq: seq as i64,
+            subject: subject.strip_prefix(&self.prefix).unwrap_or(subject).into(),
+            body: body.into(),
+        }
+    }
+
+    async fn reader(&self, after: i64) -> Result<PullConsumer> {
+        let config = pull::Config {
+            deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: after as u64 + 1 },
+            ack_policy: AckPolicy::None,
+            memory_storage: true,
+            num_replicas: 1,
+            inactive_threshold: Duration::from_secs(30),
+            ..Default::default()
+        };
+        self.stream.create_consumer(config).await.map_err(lost)
+    }
+}
+
+impl Bus for Nats {
+    fn append(&self, drafts: &[Draft]) -> Result<()> {
+        let send = async |drafts: &[Draft]| {
+            let mut answers = Vec::new();
+            for Draft { subject, body, replaces } in drafts {
+                let mut message = PublishMessage::build().payload(body.clone().into());
+                if let Some(expected) = replaces {
+                    message = message.expected_last_subject_sequence(*expected as u64).header("Nats-Rollup", "sub");
+                }
+                answers
+                    .push(self.context.send_publish(format!("{}{subject}", self.prefix), message).await.map_err(lost)?);
+            }
+            for answer in answers {
+                answer.await.map(drop).or_else(|it| {
+                    if it.kind() == PublishErrorKind::WrongLastSequence { Ok(()) } else { Err(lost(it)) }
+                })?;
+            }
+            Ok(())
+        };
+        drafts.chunks(500).try_for_each(|drafts| self.wait(send(drafts)))
+    }
+
+    fn read(&self, after: i64, most: usize) -> Result<Vec<Message>> {
+        let reader = self.reader.take().filter(|(_, reached, _)| *reached == after);
+        self.wait(async {
+            let (mut reader, _, mut given) = match reader {
+                Some(reader) => reader,
+                None => (self.reader(after).await?, after, 0),
+            };
+            let mut messages = Vec::new();
+            let mut batch =
+                reader.fetch().max_messages(most).max_bytes(BYTES_PER_READ).messages().await.map_err(lost)?;
+            // An error may only mean that the batch is full. The counts show whether anything was missed.
+            while let Some(Ok(message)) = batch.next().await {
+                let info = message.info().map_err(lost)?;
+                given += 1;
+                if info.consumer_sequence != given {
+                    return Err(lost("a message was dropped on its way"));
+                }
+                messages.push(self.message(info.stream_sequence, &message.subject, &message.payload));
+            }
+            if messages.is_empty() && reader.info().await.map_err(lost)?.delivered.consumer_sequence != given {
+                return Err(lost("a message was dropped on its way"));
+            }
+            self.reader.replace(Some((reader, messages.last().map_or(after, |last| last.seq), given)));
+            Ok(messages)
+        })
+    }
+
+    fn last_on(&self, subject: &str) -> Result<Option<Message>> {
+        self.wait(async {
+            match self.stream.get_last_raw_message_by_subject(&format!("{}{subject}", self.prefix)).await {
+                Ok(found) => Ok(Some(self.message(found.sequence, &found.subject, &found.payload))),
+                Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
+                Err(error) => Err(lost(error)),
+            }
+        })
+    }
+
+    fn extent(&self) -> Result<(i64, u64)> {
+        self.wait(async {
+            self.stream.get_info().await.map(|it| (it.state.last_sequence as i64, it.state.messages)).map_err(lost)
+        })
+    }
+
+    fn clear(&self) -> Result<()> {
+        self.wait(async { self.stream.purge().await.map(drop).map_err(lost) })
+    }
+
+    fn largest_body(&self) -> usize {
+        self.client.max_payload().saturating_sub(1024).min(LARGEST_BODY)
+    }
+}
