@@ -5,6 +5,7 @@ export CARGO_TARGET_DIR ?= $(CACHE)/target
 export DUCKDB_LIB_DIR := $(CACHE)/duckdb-2.0.0
 # Tests spend part of their time waiting for servers.
 export RUST_TEST_THREADS ?= 4
+export TEST_PYTHON := $(CACHE)/python/bin/python
 
 DUCKDB := $(DUCKDB_LIB_DIR)/libduckdb.so
 # Without default features, DuckDB is linked and not compiled.
@@ -27,7 +28,8 @@ build: $(DUCKDB)
 
 test: $(DUCKDB)
 	scripts/debian-packages postgresql mariadb-server sqlite3 openssl \
-	  pgbouncer python3-aiosmtpd cups-daemon poppler-utils nats-server
+	  pgbouncer python3-aiosmtpd cups-daemon poppler-utils nats-server python3-venv
+	$(TEST_PYTHON) -c 'import nats' 2>/dev/null || (python3 -m venv $(CACHE)/python && $(TEST_PYTHON) -m pip install --quiet nats-py)
 	$(TEST) -- $(if $(DATA),--include-ignored) $(ONLY)
 
 # The same tests again, on the newest servers.
@@ -43,9 +45,9 @@ lint: $(DUCKDB)
 	cargo clippy --workspace --all-targets $(FLAGS) -- -D warnings
 	shellcheck .ci/run scripts/*
 	[ -x $(LINTERS)/mypy ] || (python3 -m venv $(CACHE)/linters && $(LINTERS)/pip install --quiet ruff mypy)
-	$(LINTERS)/ruff check --no-cache --line-length 120 bench crates
-	$(LINTERS)/ruff format --no-cache --line-length 120 --check bench crates
-	$(LINTERS)/mypy --strict --ignore-missing-imports --cache-dir $(CACHE)/mypy bench/peers
+	$(LINTERS)/ruff check --no-cache --line-length 120 bench crates examples
+	$(LINTERS)/ruff format --no-cache --line-length 120 --check bench crates examples
+	$(LINTERS)/mypy --strict --ignore-missing-imports --cache-dir $(CACHE)/mypy bench/peers examples
 
 # Debezium has no connector here for MariaDB, so MySQL is used where it can be installed.
 bench: build

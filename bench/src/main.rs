@@ -9,6 +9,7 @@ mod freshness;
 mod measure;
 mod purge;
 mod shop;
+mod sync;
 mod webhooks;
 
 use std::path::PathBuf;
@@ -29,6 +30,7 @@ enum Workload {
     Rollups,
     Forecast,
     Webhooks,
+    Sync,
 }
 
 #[derive(Parser)]
@@ -67,6 +69,7 @@ fn main() {
                 Workload::Rollups if *engine == bench.engines[0] => analysis::rollups(&bench, engine),
                 Workload::Forecast if *engine == bench.engines[0] => analysis::forecast(&bench),
                 Workload::Rollups | Workload::Forecast => {}
+                Workload::Sync => sync::run(&bench, engine),
                 Workload::Cost => cost::run(&bench, engine),
                 Workload::Webhooks => webhooks::run(&bench, engine),
                 Workload::Transaction => catch_up::one_transaction(&bench, engine),

@@ -29,16 +29,19 @@ impl Bench {
             rig.source = oncommit_testkit::Database::on(engine, Some(Server::new(engine, options)), rig.folder());
             rig.configure_from(&url(&rig), "tables = [\"orders\"]");
         }
-        let (id, moment) =
-            rig.pick(("bigint", "timestamptz"), ("bigint", "timestamp(6) NULL"), ("integer", "datetime"));
-        rig.sql(&format!(
-            "CREATE TABLE orders (id {id} PRIMARY KEY, customer_id int, status text, total numeric(12,2), placed_at {moment},
-               note text, paid boolean, weight double precision)"
-        ));
+        create(&rig, &rig.source);
         insert(&rig, 0, rows);
         rig.sql(rig.pick("VACUUM ANALYZE orders", "ANALYZE TABLE orders", "PRAGMA wal_checkpoint(TRUNCATE)"));
         rig
     }
+}
+
+pub fn create(rig: &Rig, database: &oncommit_testkit::Database) {
+    let (id, moment) = rig.pick(("bigint", "timestamptz"), ("bigint", "timestamp(6) NULL"), ("integer", "datetime"));
+    database.connect().run(&format!(
+        "CREATE TABLE orders (id {id} PRIMARY KEY, customer_id int, status text, total numeric(12,2), placed_at {moment},
+           note text, paid boolean, weight double precision)"
+    ));
 }
 
 /// Without TLS, which not every peer would use.

@@ -103,23 +103,24 @@ impl Shared {
             format!(
                 "  BEGIN\n    DECLARE EXIT HANDLER FOR 1213 RESIGNAL;\n    \
                  DECLARE EXIT HANDLER FOR SQLEXCEPTION GET DIAGNOSTICS CONDITION 1 _oncommit_error = MESSAGE_TEXT;\n    \
-                 SET _oncommit_due = _oncommit_due AND {};\n  END;\n",
+                 IF _oncommit_due AND NOT ({}) THEN SET _oncommit_due = false; END IF;\n  END;\n",
                 condition.sql(hook.table, op, select)
             )
         });
         let [new, old] = [Side::New, Side::Old].map(|side| format!("_oncommit_{}", side.name()));
+        // A SET that fails leaves its variable NULL.
         let record = |side: Side| {
             join(hook.table.columns.iter().filter(|_| side.is_in(op)), "", |column| {
                 let (image, name) = ([&new, &old][side as usize], serde_json::Value::from(column.name.as_str()));
                 let value = recorded(column, &format!("{}.{}", side.name(), ident(&column.name)));
                 format!(
-                    "    SET {image} = concat_ws(',', {image}, concat({}, {value}));\n",
+                    "    SET _oncommit_pair = concat({}, {value});\n    SET {image} = concat_ws(',', {image}, _oncommit_pair);\n",
                     literal(&format!("{name}:"))
                 )
             })
         };
         format!(
-            "BEGIN\n  DECLARE {new}, {old}, _oncommit_error longtext CHARACTER SET utf8mb4;\n  \
+            "BEGIN\n  DECLARE {new}, {old}, _oncommit_pair, _oncommit_error longtext CHARACTER SET utf8mb4;\n  \
              DECLARE _oncommit_due boolean DEFAULT {due};\n  DECLARE CONTINUE HANDLER FOR 1054, 1146 BEGIN END;\n{test}  \
              IF _oncommit_due THEN\n{}{}    INSERT INTO {queue} (op, origin, new_image, old_image, holder, error)\n    \
              VALUES ('{op}', @oncommit_origin, concat('{{', {new}, '}}'), concat('{{', {old}, '}}'),\n      \

@@ -44,7 +44,7 @@ impl Client {
         mysql::Conn::new(options).map(Self::MySql).map_err(|error| error.to_string())
     }
 
-    pub(crate) fn file(engine: Engine, path: &Path) -> Self {
+    pub fn file(engine: Engine, path: &Path) -> Self {
         if engine == Engine::DuckDb {
             let connection = duckdb::Connection::open(path).unwrap();
             connection.execute_batch("SET TimeZone = 'UTC'; SET enable_progress_bar = false").unwrap();

@@ -25,7 +25,7 @@ pub use receiver::{Receiver, Request};
 pub use rig::Rig;
 pub use samples::{Series, read_m3, read_sample};
 pub use server::Server;
-pub use services::{Cups, Smtp, pdf_text, pgbouncer};
+pub use services::{Cups, Nats, Smtp, pdf_text, pgbouncer};
 pub use writes::{random_writes, while_writing};
 
 /// Long enough for a loaded machine. No test that passes waits for it.

@@ -81,7 +81,7 @@ pub fn pgbouncer(database: &Database) -> Daemon {
         "pgbouncer.ini",
         &format!(
             "[databases]\n{name} = host=127.0.0.1 port={} user={name}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n\
-             unix_socket_dir = {}\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n",
+             unix_socket_dir = {}\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 1\nignore_startup_parameters = options\n",
             database.server().port,
             daemon.port,
             daemon.folder.display()
@@ -89,4 +89,32 @@ pub fn pgbouncer(database: &Database) -> Daemon {
     );
     daemon.spawn("/usr/sbin/pgbouncer", "pgbouncer.ini", "KILL");
     daemon
+}
+
+pub struct Nats(pub Daemon, String);
+
+impl Nats {
+    pub fn start(options: &str) -> Self {
+        let nats = Self(Daemon::default(), options.into());
+        nats.resume();
+        nats
+    }
+
+    /// After `stop`.
+    pub fn resume(&self) {
+        self.0.spawn("/usr/sbin/nats-server", &format!("-a 127.0.0.1 -p {} -js -sd . {}", self.0.port, self.1), "KILL");
+    }
+
+    pub fn url(&self) -> String {
+        format!("nats://127.0.0.1:{}", self.0.port)
+    }
+
+    /// Speaks the protocol by hand, and gives the answer.
+    pub fn request(&self, subject: &str, body: &str) -> Value {
+        let mut stream = std::net::TcpStream::connect(("127.0.0.1", self.0.port)).unwrap();
+        let request = format!("CONNECT {{}}\r\nSUB answer 1\r\nPUB {subject} answer {}\r\n{body}\r\n", body.len());
+        std::io::Write::write_all(&mut stream, request.as_bytes()).unwrap();
+        let lines = std::io::BufRead::lines(std::io::BufReader::new(stream)).map(Result::unwrap);
+        serde_json::from_str(&lines.skip_while(|line| !line.starts_with("MSG")).nth(1).unwrap()).unwrap()
+    }
 }

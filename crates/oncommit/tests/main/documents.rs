@@ -72,7 +72,8 @@ fn ledgersmb_mails_its_buyer_and_prints_its_invoices() {
     }
     assert_eq!(smtp.subjects(), ["Reorder P-7: 9 left", "Reorder P-7: 3 left"]);
     rig.sql(
-        "INSERT INTO ar (id, invnumber, duedate, netamount, amount, curr, entity_credit_account) VALUES (1, 'AR-1', '2027-02-04', 1799.10, 2158.92, 'EUR', 9);
+        "INSERT INTO transactions (id) VALUES (1);
+         INSERT INTO ar (id, invnumber, duedate, netamount, amount, curr, entity_credit_account) VALUES (1, 'AR-1', '2027-02-04', 1799.10, 2158.92, 'EUR', 9);
          INSERT INTO invoice (trans_id, parts_id, description, qty, sellprice) SELECT 1, id, 'Spare part', 1, 19.99 FROM parts",
     );
     run();

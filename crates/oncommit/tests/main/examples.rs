@@ -6,7 +6,11 @@ use std::process::Command;
 use oncommit_testkit::Output;
 use tempfile::TempDir;
 
-pub fn follow_recipe(name: &str) -> (Output, TempDir) {
+fn follow_recipe(name: &str) -> (Output, TempDir) {
+    follow_recipe_after("", name)
+}
+
+fn follow_recipe_after(prelude: &str, name: &str) -> (Output, TempDir) {
     let (recipe, folder) =
         (Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(name), tempfile::tempdir().unwrap());
     Output::of(Command::new("cp").arg("-r").arg(recipe.join(".")).arg(folder.path())).exits(0);
@@ -18,7 +22,13 @@ pub fn follow_recipe(name: &str) -> (Output, TempDir) {
         std::env::var("PATH").unwrap()
     );
     (
-        Output::of(Command::new("bash").args(["-ec", &script]).env("PATH", path).current_dir(folder.path())).exits(0),
+        Output::of(
+            Command::new("bash")
+                .args(["-ec", &format!("{prelude}\n{script}")])
+                .env("PATH", path)
+                .current_dir(folder.path()),
+        )
+        .exits(0),
         folder,
     )
 }
@@ -45,4 +55,26 @@ fn a_posted_invoice_is_saved_with_all_its_lines() {
     assert_eq!(text.matches("Hex bolt").count(), 60, "{text}");
     assert!(text.contains("Page 3 of 3") || text.contains("Page 2 of 2"), "{text}");
     assert_eq!(text, oncommit_testkit::pdf_text(&folder.path().join("preview/invoice-1.pdf")));
+}
+
+#[test]
+fn sales_and_billing_share_their_customers() {
+    let output = follow_recipe("customers").0.says("C-2|Example Garage|3 Test Lane|0|unrated|");
+    output
+        .says("1|C-1|Example Workshop|40 New Road|1")
+        .says("1|C-1|Example Workshop|PO Box 9|1")
+        .says("Subject: Conflict");
+}
+
+#[test]
+fn an_ordinary_nats_client_reads_the_topic_and_publishes_to_it() {
+    let (nats, python) =
+        (oncommit_testkit::Nats::start(""), std::env::var("TEST_PYTHON").expect("`make test` sets it"));
+    let (_, folder) = follow_recipe_after(&format!("export BUS={}", nats.url()), "customers");
+    let run = |program: &str, arguments: &[&str]| {
+        Output::of(Command::new(program).args(arguments).env("BUS", nats.url()).current_dir(folder.path())).exits(0)
+    };
+    run(&python, &["outsider.py", &nats.url()]).says("C-2").says("Example Garage");
+    run(env!("CARGO_BIN_EXE_oncommit"), &["run", "--once"]);
+    run("sqlite3", &["billing.db", "SELECT * FROM accounts"]).says("C-3|Example Bakery|7 Demo Square");
 }

@@ -171,7 +171,10 @@ fn a_copy_sends_nothing_until_adopted(rig: Rig) {
     let (receiver, staging) =
         (hooked(&rig, Receiver::start(), ""), crate::rig(rig.pick("postgres_log", "mysql_log", "sqlite_log")));
     rig.sql("INSERT INTO t VALUES (1, 1, '')");
-    staging.source.script(rig.source.dump(true).replace(&rig.source.name, &staging.source.name).as_bytes());
+    let definer = |rig: &Rig| format!("DEFINER=`{}`", rig.source.name);
+    let dump = rig.source.dump(true).replace(&definer(&rig), &definer(&staging));
+    let dump = dump.replace(&format!("TO {};", rig.source.name), &format!("TO {};", staging.source.name));
+    staging.source.script(dump.as_bytes());
     staging.configure_alone(&section(&receiver.url(), ""));
     staging.oncommit("run --once").exits(1).says("--as copy");
     staging.oncommit("adopt shop --as copy").exits(0).says("dropped");

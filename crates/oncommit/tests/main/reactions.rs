@@ -114,7 +114,7 @@ fn hazard_27_a_dropped_column_or_queue_fails_no_write(rig: Rig) {
 
 on!(a_condition_that_raises_fails_no_write_and_shows: triggers);
 fn a_condition_that_raises_fails_no_write_and_shows(rig: Rig) {
-    let raises = rig.pick("10 / n > 0", "n > 0 OR (SELECT id FROM t) > 0", "json_valid(json(v))");
+    let raises = rig.pick("10 / n > 0", "(SELECT x.id FROM t x WHERE x.n >= new.n) > 0", "json_valid(json(v))");
     let receiver = hooked(&rig, Receiver::start(), &format!("when = \"{raises}\""));
     rig.sql("INSERT INTO t VALUES (1, 1, '1'); INSERT INTO t VALUES (2, 0, '{')");
     rig.load();
