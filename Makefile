@@ -52,7 +52,7 @@ lint: $(DUCKDB)
 # Debezium has no connector here for MariaDB, so MySQL is used where it can be installed.
 bench: build
 	scripts/debian-packages postgresql mariadb-server sqlite3 openssl time python3-venv percona-toolkit \
-	  nginx-light wrk nats-server bucardo
+	  nginx-light wrk nats-server bucardo "postgresql-plperl-$$(ls /usr/lib/postgresql | tail -1)"
 	command -v javac >/dev/null || scripts/debian-packages default-jdk-headless
 	scripts/bench-peers $(CACHE)/peers
 	$(MYSQL) && export TEST_MYSQL=$(CACHE)/mysql-8.4/bin; \

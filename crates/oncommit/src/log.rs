@@ -3,7 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 
 use oncommit_core::progress;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::prelude::*;
 
 struct AboveBars;
 
@@ -23,5 +25,6 @@ pub fn start() {
         false => |line| write!(line, "{:.3}", jiff::Timestamp::now()),
     };
     let lines = tracing_subscriber::fmt().with_writer(|| AboveBars).log_internal_errors(false);
-    lines.with_timer(clock).with_target(false).init();
+    let ours = Targets::new().with_target("oncommit", LevelFilter::INFO);
+    lines.with_timer(clock).with_target(false).finish().with(ours).init();
 }

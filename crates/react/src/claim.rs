@@ -61,7 +61,8 @@ pub fn waiting(due_by: &str, limit: usize) -> [String; 2] {
 }
 
 impl Round<'_> {
-    pub fn run(mut self) -> Result<Claimed> {
+    /// `before_commit` may take the claims, which no one else can while the lock is held.
+    pub fn run(mut self, before_commit: impl FnOnce(&mut Claimed) -> Result<()>) -> Result<Claimed> {
         let (queue, token) = (self.site.queue(), self.token);
         let (table, leases, mut first) = (queue.table("queue"), queue.table("leases"), self.settlements());
         let settled = first.len();
@@ -92,7 +93,7 @@ impl Round<'_> {
                 true => format!("UPDATE {leases} SET until = {until}, lanes = '{lanes}' WHERE token = {token}"),
                 false => format!("INSERT INTO {leases} VALUES ({token}, {until}, '{lanes}')"),
             });
-            Ok((claimed, last))
+            before_commit(&mut claimed).map(|()| (claimed, last))
         })
     }
 

@@ -110,6 +110,11 @@ impl Reaction {
         when.or(becomes).map(|_| Condition { when, becomes })
     }
 
+    /// Whether anything must be stored before a first try.
+    pub fn stores(&self) -> bool {
+        !self.lookup.is_empty() || self.email.is_some() || self.document.is_some()
+    }
+
     pub fn condition_key(&self) -> &'static str {
         if self.becomes.is_some() { "becomes" } else { "when" }
     }

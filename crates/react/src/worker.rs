@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use oncommit_core::crash::Point;
 use oncommit_core::*;
 
-use crate::claim::{self, Claim, Round};
+use crate::claim::{self, Claim, Claimed, Round};
 use crate::dispatch::{Dispatcher, Landing, Outcome, Permit};
 use crate::parcel::Packer;
 use crate::queue::{LEASE, Mode};
@@ -214,22 +214,34 @@ impl<'a> Worker<'a> {
         self.entry.reaction.digest.iter().try_for_each(|digest| triage::gather(site, digest.micros()))?;
         let lanes = self.flying.values().flat_map(|(lanes, _)| lanes).copied().collect();
         let bytes = MOST_BYTES.saturating_sub(self.flying.values().map(|(_, bytes)| bytes).sum());
-        let (token, past, landings) = (self.token, self.past, &self.landings);
-        let claimed = Round { site, token, past, landings, lanes, room, bytes, due_by }.run()?;
-        self.has_moved |= !self.landings.is_empty() || !claimed.claims.is_empty();
-        self.landings.clear();
+        let (token, past, landings) = (self.token, self.past, std::mem::take(&mut self.landings));
+        // With nothing to store first, a message after a lull need not wait for its claim's round trip.
+        let is_hurried = self.flying.is_empty() && !self.entry.reaction.stores();
+        let round = Round { site, token, past, landings: &landings, lanes, room, bytes, due_by };
+        let claimed = round.run(|claimed| if is_hurried { self.take(site, claimed, start) } else { Ok(()) });
+        self.has_moved |= !landings.is_empty();
+        let mut claimed = claimed.inspect_err(|_| self.landings.extend(landings))?;
+        if !is_hurried {
+            self.take(site, &mut claimed, start)?;
+        }
+        Ok((claimed.head.mode, claimed.has_more, claimed.is_held_back))
+    }
+
+    /// `start` is when the round began.
+    fn take(&mut self, site: &Site, claimed: &mut Claimed, start: Instant) -> Result<()> {
         match (self.flying.is_empty(), claimed.was_held && claimed.head.mode == Mode::Working) {
             (true, _) => self.permit = Permit::until(start + LEASE),
             (false, true) => self.permit.extend(start + LEASE),
             (false, false) => self.permit.revoke(),
         }
-        for claim in claimed.claims {
+        for claim in claimed.claims.drain(..) {
             if self.flying.insert(claim.delivery.seq, (claim.lanes.clone(), claim.delivery.bytes())).is_none() {
+                self.has_moved = true;
                 self.unpacked.push_back(claim);
                 Point::Claimed.reached();
             }
         }
-        Ok((claimed.head.mode, claimed.has_more, claimed.is_held_back))
+        self.pack(site)
     }
 
     /// Packs and sends for a short while, since a lease must be renewed and a document can be slow.

@@ -123,7 +123,7 @@ pub fn resolve(entry: ServiceEntry, conflict: &Conflict, side: Side) -> Result<(
             None => Kind::Amend,
         };
         let (origin, base, resolves) =
-            (format!("{}+person", entry.database), Some(entity.position), Some((*position, side)));
+            (format!("{}+person", entry.database), Some(entity.position()), Some((*position, side)));
         link.publish(&[link.draft(key, &Event { kind, origin, base, fields, resolves, ..Event::default() })?])?;
     }
     mark(&site, &conflict.id, side)

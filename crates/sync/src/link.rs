@@ -66,7 +66,7 @@ impl<'a> Link<'a> {
         if let Some(claimed) = self.bus.last_on(subject)? {
             return Ok(Some(claimed));
         }
-        self.bus.append(&[Draft { subject: subject.into(), body: value, replaces: Some(0) }])?;
+        self.bus.append(&[Draft { subject: subject.into(), body: value, replaces: Some(Vec::new()) }])?;
         self.bus.last_on(subject)
     }
 

@@ -61,9 +61,8 @@ pub enum Need {
 pub struct Entity {
     pub key: String,
     pub state: State,
-    /// Of its last message on the bus, and how many it has there.
-    pub position: i64,
-    pub messages: u32,
+    /// The positions of the messages that it has on the bus.
+    pub messages: Vec<i64>,
     pub base: i64,
     pub seen: Option<Record>,
     #[serde(skip_serializing_if = "is_default")]
@@ -89,11 +88,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Entity {
+    /// Of its last message, or 0.
+    pub fn position(&self) -> i64 {
+        self.messages.last().copied().unwrap_or_default()
+    }
+
     /// Gives the clashes that are new, or newly resolved.
     pub fn receive(&mut self, event: &Event, position: i64, policy: &Policy) -> Vec<Clash> {
         let known = self.state.clashes.clone();
         self.state.apply(event, position, policy);
-        (self.position, self.messages) = (position, if event.kind == Kind::State { 1 } else { self.messages + 1 });
+        self.messages.retain(|_| event.kind != Kind::State);
+        self.messages.push(position);
         self.flying.retain(|event| !self.state.has_applied(event));
         self.state.clashes.iter().filter(|clash| !known.contains(clash)).cloned().collect()
     }
@@ -118,7 +123,7 @@ impl Entity {
     pub fn join(&mut self, role: &Role, row: &Record) {
         match role.on_join {
             _ if self.seen.is_some() || self.state.exists().is_none() => {}
-            OnJoin::Give if !role.published.is_empty() => self.base = self.position,
+            OnJoin::Give if !role.published.is_empty() => self.base = self.position(),
             OnJoin::Stop if self.disagrees(role, row) => {}
             _ => self.seen = Some(row.clone()),
         }
@@ -208,7 +213,7 @@ impl Entity {
 
     /// Once its need is met, with the row as it then is.
     pub fn settle(&mut self, role: &Role, row: Option<Record>, now: i64) {
-        (self.base, self.is_left) = (self.position, row.is_some() && self.state.exists() == Some(false));
+        (self.base, self.is_left) = (self.position(), row.is_some() && self.state.exists() == Some(false));
         let fill = row.as_ref().filter(|_| !self.is_left).map(|row| self.unshared(role, row)).unwrap_or_default();
         if fill.is_empty() {
             self.filled.clear();
@@ -229,6 +234,6 @@ impl Entity {
         let origin = format!("{}+seed", role.name);
         self.flying
             .insert(0, Event { kind: Kind::Seed, origin, seq: Some(offset), state: Some(state), ..Event::default() });
-        (self.position, self.messages) = (0, 0);
+        self.messages.clear();
     }
 }

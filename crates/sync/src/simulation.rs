@@ -115,7 +115,7 @@ impl World {
         }
         if let (false, Some(row)) = (std::mem::replace(has_joined, true), &row) {
             entity.join(role, row);
-            *matched = if role.on_join == OnJoin::Give { entity.position } else { 0 };
+            *matched = if role.on_join == OnJoin::Give { entity.position() } else { 0 };
             self.told.extend(row.values().cloned());
         }
         let was_flying = !entity.flying.is_empty();
@@ -156,7 +156,7 @@ impl World {
         if need != Need::Wait {
             entity.settle(role, row.clone(), now);
             entity.flying.retain(|event| event.kind != Kind::Fill || self.flaw != Some(Flaw::NeverFills));
-            *matched = entity.position;
+            *matched = entity.position();
         }
         for event in entity.flying.iter().filter(|_| !was_flying) {
             self.had_seen.insert((event.origin.clone(), event.seq), had_seen);
@@ -166,7 +166,7 @@ impl World {
     }
 
     fn compact(&mut self, service: &Service) {
-        if self.bus.last().is_some_and(|(position, _)| *position == service.entity.position) {
+        if self.bus.last().is_some_and(|(position, _)| *position == service.entity.position()) {
             let state = Event { kind: Kind::State, state: Some(service.entity.state.clone()), ..Event::default() };
             self.bus = vec![(self.tick(), state)];
         }

@@ -105,7 +105,7 @@ pub fn step(site: &Site, link: &Link, [from, to]: [&mut Place; 2], work: &Work) 
             step.notice(touches, &mut stepped.drafts)?;
             stepped.written = step.settle(&mut stepped.drafts)?;
         }
-        let is_blank = |entity: &Entity| entity.position == 0 && entity.seen.is_none() && entity.aside.is_none();
+        let is_blank = |entity: &Entity| entity.position() == 0 && entity.seen.is_none() && entity.aside.is_none();
         let changed = step.entities.iter().map(|(key, entity)| (stored.get(key), entity));
         site.store(&Vec::from_iter(changed.filter(|(was, is)| was.map_or(!is_blank(is), |was| was != *is))))?;
         crate::conflicts::record(site, &step.conflicts)?;
@@ -129,7 +129,7 @@ impl Step<'_> {
             let event = match event {
                 Ok(event) => event,
                 Err(error) => {
-                    (entity.position, entity.messages) = (*position, entity.messages + 1);
+                    entity.messages.push(*position);
                     self.conflicts.push(Conflict::malformed(entry, key, *position, error));
                     continue;
                 }
@@ -172,7 +172,9 @@ impl Step<'_> {
                 unread.extend(failed.map(|error| (key.clone(), error)));
             }
             entity.is_purged = row.is_none() && (touches.purged.contains_key(key) || entity.is_purged && !is_edited);
-            entity.aside = unread.get(key).map(Error::one_line);
+            // A key that its columns cannot even look for is no trouble once the entity is deleted.
+            let is_wanted = entity.state.exists() == Some(true) || entity.seen.is_some() || is_edited;
+            entity.aside = unread.get(key).filter(|_| is_wanted || entity.messages.is_empty()).map(Error::one_line);
             if entity.is_left && touches.inserted.contains(key) {
                 (entity.is_left, entity.seen) = (false, None);
             }

@@ -16,7 +16,7 @@ pub const TABLES: [(&str, &str); 2] = [
 /// Those entities that have work left, which are few.
 pub const PENDING: (&str, &str) = ("pending", "id varchar(64) PRIMARY KEY, why int");
 /// With so many messages on the bus, an entity's state takes their place.
-const BULKY: u32 = 3;
+const BULKY: usize = 3;
 const BYTES_PER_INSERT: usize = 1 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ impl Pending {
         let reasons = [
             (!entity.flying.is_empty(), Self::Flying),
             (entity.aside.is_some(), Self::Aside),
-            (entity.messages >= BULKY, Self::Bulky),
+            (entity.messages.len() >= BULKY, Self::Bulky),
         ];
         reasons.into_iter().find(|(applies, _)| *applies).map(|(_, why)| why)
     }

@@ -1,5 +1,6 @@
 //! Runs a service: joins its topic, and then takes in its own edits and the topic's events.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -20,6 +21,24 @@ const BETWEEN_AUDITS: Duration = Duration::from_secs(1);
 const BETWEEN_CHORES: Duration = Duration::from_secs(2);
 /// Services join one at a time, so that each can be held against those before it.
 static JOINING: Mutex<()> = Mutex::new(());
+
+/// How many services in this process have work in hand. A single pass waits for what they may publish.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+
+struct Busy;
+
+impl Busy {
+    fn new() -> Self {
+        BUSY.fetch_add(1, Ordering::Relaxed);
+        Self
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        BUSY.fetch_sub(1, Ordering::Relaxed);
+    }
+}
 
 /// Says whether it had anything to do.
 pub fn run(entry: ServiceEntry, until: Until) -> Result<bool> {
@@ -83,10 +102,13 @@ struct Worker<'a> {
     written: usize,
     published: usize,
     attended: Option<Instant>,
+    busy: Option<Busy>,
+    opened: i64,
 }
 
 impl<'a> Worker<'a> {
     fn open(entry: ServiceEntry<'a>, token: i64) -> Result<Self> {
+        let busy = Some(Busy::new());
         install(entry)?;
         let site = Site::open(entry)?;
         let place = site.place(&site.queue().admitted()?)?;
@@ -96,7 +118,18 @@ impl<'a> Worker<'a> {
             link.bus.clear()?;
             return Err(Error::busy("the bus has lost messages that it had given out"));
         }
-        Ok(Self { site, link, token, place, has_moved: false, written: 0, published: 0, attended: None })
+        Ok(Self {
+            site,
+            link,
+            token,
+            place,
+            has_moved: false,
+            written: 0,
+            published: 0,
+            attended: None,
+            busy,
+            opened: now(),
+        })
     }
 
     /// Gives false where it must be opened again, after a migration.
@@ -140,11 +173,13 @@ impl<'a> Worker<'a> {
                 tracing::info!("{label}: following its topic");
             }
             let (is_busy, is_behind) = self.exchange()?;
+            self.busy = is_behind.then(Busy::new);
+            let is_over = !is_behind && (!is_busy || start.elapsed() > LEASE) && BUSY.load(Ordering::Relaxed) == 0;
             if !is_behind && Instant::now() >= next_chores {
                 let began = Instant::now();
                 self.do_chores(next_chores == start)?;
                 next_chores = Instant::now() + (began.elapsed() * 5).max(BETWEEN_CHORES);
-            } else if until == Until::CaughtUp && !is_behind && (!is_busy || start.elapsed() > LEASE) {
+            } else if until == Until::CaughtUp && is_over {
                 return self.conclude().map(|()| true);
             } else if !is_busy {
                 stop::sleep(IDLE)?;
@@ -273,10 +308,11 @@ impl<'a> Worker<'a> {
 
     /// Sends again what a process died before sending, retries what is set aside, and compacts.
     fn do_chores(&mut self, is_first: bool) -> Result<()> {
-        let sent_by = now() - if is_first { 0 } else { LEASE.as_micros() as i64 };
+        let sent_by = if is_first { self.opened } else { now() - LEASE.as_micros() as i64 };
         self.each_page(Some(Pending::Flying), |Self { link, has_moved, .. }, page| {
             let events = page.iter().flat_map(|entity| entity.flying.iter().map(move |event| (&entity.key, event)));
-            let unsent = events.filter(|(_, event)| is_first || event.seq <= Some(sent_by));
+            let unsent =
+                events.filter(|(_, event)| event.seq <= Some(sent_by) || is_first && event.kind == rule::Kind::Seed);
             let drafts = unsent.filter_map(|(key, event)| link.draft(key, event).ok()).collect::<Vec<_>>();
             *has_moved |= !drafts.is_empty();
             link.publish(&drafts)
@@ -296,7 +332,8 @@ impl<'a> Worker<'a> {
                     state: Some(entity.state),
                     ..Event::default()
                 };
-                Some(Draft { replaces: Some(entity.position - link.offset), ..link.draft(&entity.key, &state).ok()? })
+                let replaces = Some(entity.messages.iter().map(|position| position - link.offset).collect());
+                Some(Draft { replaces, ..link.draft(&entity.key, &state).ok()? })
             });
             link.publish(&Vec::from_iter(drafts))
         })

@@ -16,18 +16,32 @@ const ROWS_PER_UPDATE: usize = 50;
 /// Gives each row as it then is, or why it is as it was.
 pub fn write(site: &Site, needs: &[(&Entity, Need)]) -> Result<HashMap<String, Result<Option<Record>>>> {
     let mut results = HashMap::new();
+    if needs.is_empty() {
+        return Ok(results);
+    }
     let present: Vec<_> =
         needs.iter().filter(|(_, need)| *need != Need::Insert).map(|(entity, _)| &entity.key).collect();
     let locked = site.rows(&present, true)?;
     let (ready, moved): (Vec<_>, Vec<_>) =
         needs.iter().partition(|(entity, _)| locked.get(&entity.key) == entity.seen.as_ref());
+    let (queue, mut written) = (site.queue(), 0);
+    let last = queue.connection().select_one(&format!("SELECT max(seq) FROM {}", queue.table("queue")))?.int(0);
     let failed = site.sparing(&ready, &mut |needs| {
         site.queue().connection().select_each(&statements(site, needs))?;
         let mut rows = site.rows(&Vec::from_iter(needs.iter().map(|(entity, _)| &entity.key)), false)?;
         needs.iter().try_for_each(|(entity, need)| prove(site, entity, need, rows.get(&entity.key)))?;
         results.extend(needs.iter().map(|(entity, _)| (entity.key.clone(), Ok(rows.remove(&entity.key)))));
+        written += needs.len();
         Ok(())
     })?;
+    // Our own writes need no second look, unless the application's triggers added to them.
+    let ours = format!("origin = {}", sql::literal(site.entry.database));
+    let echoes = queue
+        .connection()
+        .select(&format!("SELECT seq FROM {} WHERE seq > {last} AND {ours}", queue.table("queue")))?;
+    if echoes.len() == written {
+        queue.connection().execute_all(&queue.remove(&Vec::from_iter(echoes.iter().map(|row| row.int(0))), &ours))?;
+    }
     results.extend(failed.into_iter().map(|((entity, _), error)| (entity.key.clone(), Err(error))));
     results.extend(moved.into_iter().map(|(entity, _)| (entity.key.clone(), Err(Error::busy(IN_USE)))));
     Ok(results)

@@ -71,8 +71,8 @@ impl Bus for File {
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate).map_err(translate)?;
         for Draft { subject, body, replaces } in drafts {
-            if let Some(expected) = replaces {
-                if self.last_on(subject)?.map_or(0, |last| last.seq) != *expected {
+            if let Some(replaced) = replaces {
+                if self.last_on(subject)?.map(|last| last.seq) != replaced.last().copied() {
                     continue;
                 }
                 self.execute("DELETE FROM messages WHERE topic = ?1 AND subject = ?2", (&self.topic, subject))?;

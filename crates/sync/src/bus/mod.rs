@@ -17,9 +17,9 @@ pub struct Message {
 pub struct Draft {
     pub subject: String,
     pub body: String,
-    /// It goes only if the subject's last message has this `seq`, or with 0 if there is none. It then
-    /// takes the place of all on its subject.
-    pub replaces: Option<i64>,
+    /// The `seq` of each message on its subject. It goes only if no other has come, and they are then
+    /// dropped, newest first, so that a reader meanwhile misses none but the last few.
+    pub replaces: Option<Vec<i64>>,
 }
 
 /// After an error, open it again.

@@ -12,6 +12,7 @@ use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, Stream};
 use async_nats::jetstream::{self, Context};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use futures_util::StreamExt;
+use futures_util::future::try_join_all;
 use oncommit_core::{Access, Address, Error, Kind, Result};
 use tokio::runtime::{Builder, Runtime};
 
@@ -50,12 +51,7 @@ pub fn open(address: &Address, is_tls: bool, topic: &str, access: Access) -> Res
             }
             Err(_) if access == Access::Read => return Ok(None),
             Err(_) => {
-                let config = stream::Config {
-                    name,
-                    subjects: vec![format!("{prefix}>")],
-                    allow_rollup: true,
-                    ..Default::default()
-                };
+                let config = stream::Config { name, subjects: vec![format!("{prefix}>")], ..Default::default() };
                 context
                     .create_stream(config)
                     .await
@@ -135,6 +131,19 @@ impl Nats {
         }
     }
 
+    /// One at a time, since a rollup or a purge makes some servers' consumers skip other subjects.
+    async fn delete(&self, seqs: &[i64]) -> Result<()> {
+        for seq in seqs.iter().rev() {
+            let subject = format!("STREAM.MSG.DELETE.{}", self.stream.cached_info().config.name);
+            let _: serde_json::Value = self
+                .context
+                .request(subject, &serde_json::json!({"seq": seq, "no_erase": true}))
+                .await
+                .map_err(lost)?;
+        }
+        Ok(())
+    }
+
     async fn reader(&self, after: i64) -> Result<PullConsumer> {
         let config = pull::Config {
             deliver_policy: DeliverPolicy::ByStartSequence { start_sequence: after as u64 + 1 },
@@ -154,18 +163,21 @@ impl Bus for Nats {
             let mut answers = Vec::new();
             for Draft { subject, body, replaces } in drafts {
                 let mut message = PublishMessage::build().payload(body.clone().into());
-                if let Some(expected) = replaces {
-                    message = message.expected_last_subject_sequence(*expected as u64).header("Nats-Rollup", "sub");
+                if let Some(replaced) = replaces {
+                    message = message.expected_last_subject_sequence(replaced.last().map_or(0, |seq| *seq as u64));
                 }
                 answers
                     .push(self.context.send_publish(format!("{}{subject}", self.prefix), message).await.map_err(lost)?);
             }
-            for answer in answers {
-                answer.await.map(drop).or_else(|it| {
-                    if it.kind() == PublishErrorKind::WrongLastSequence { Ok(()) } else { Err(lost(it)) }
-                })?;
+            let mut drops = Vec::new();
+            for (answer, draft) in answers.into_iter().zip(drafts) {
+                match answer.await {
+                    Ok(_) => drops.extend(draft.replaces.as_deref().map(|replaced| self.delete(replaced))),
+                    Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => {}
+                    Err(error) => return Err(lost(error)),
+                }
             }
-            Ok(())
+            try_join_all(drops).await.map(drop)
         };
         drafts.chunks(500).try_for_each(|drafts| self.wait(send(drafts)))
     }
@@ -180,8 +192,8 @@ impl Bus for Nats {
             let mut messages = Vec::new();
             let mut batch =
                 reader.fetch().max_messages(most).max_bytes(BYTES_PER_READ).messages().await.map_err(lost)?;
-            // An error may only mean that the batch is full. The counts show whether anything was missed.
-            while let Some(Ok(message)) = batch.next().await {
+            // A batch may end in an error or in silence. The counts show whether anything was missed.
+            while let Ok(Some(Ok(message))) = tokio::time::timeout(Duration::from_secs(2), batch.next()).await {
                 let info = message.info().map_err(lost)?;
                 given += 1;
                 if info.consumer_sequence != given {
