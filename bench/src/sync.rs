@@ -64,7 +64,11 @@ fn subscriber((rig, other): (Rig, Database), rows: u32) -> Option<Cost> {
 }
 
 fn bucardo((rig, other): (Rig, Database), rows: u32) -> Option<Cost> {
-    let (server, folder) = (rig.source.server(), rig.folder().display());
+    let server = rig.source.server();
+    // It turns its settings to lower case.
+    let path = std::env::temp_dir().join(format!("oncommit-bucardo-{}", server.port));
+    std::fs::create_dir_all(&path).ok()?;
+    let folder = path.display();
     let place = format!("--dbhost 127.0.0.1 --dbport {}", server.port);
     let run = |line: &str| {
         let output =
@@ -94,6 +98,7 @@ fn bucardo((rig, other): (Rig, Database), rows: u32) -> Option<Cost> {
         eventually(rows.to_string(), || copy.value(EDITED));
     });
     run("stop");
-    eventually(false, || rig.folder().join("bucardo.mcp.pid").exists());
+    eventually(false, || path.join("bucardo.mcp.pid").exists());
+    std::fs::remove_dir_all(&path).ok();
     Some(cost)
 }

@@ -91,6 +91,8 @@ impl Outbox for Shared {
         match value {
             Value::Number(digits) => format!("({digits})"),
             Value::Bool(flag) => flag.to_string(),
+            // The protocol cannot carry a NUL. This has the server refuse it, and keeps the connection.
+            Value::Text(text) if text.contains('\0') => "chr(0)".into(),
             _ => sql::optional(value.text().as_deref()),
         }
     }

@@ -136,6 +136,12 @@ impl<'a> ServiceEntry<'a> {
                 "add [bus], with the `url` that they use",
             );
         }
+        if let Some(name) =
+            self.topic.policy().authority.filter(|name| self.bus.is_none() && !services.contains_key(name))
+        {
+            let error = Error::config(format!("the topic has no service {name}")).help("name one of its services");
+            return Err(self.sources.point(&["topics", self.name, "on_conflict"], error));
+        }
         if self.notifier().is_some() && !has_mail {
             let error = Error::config("there is no mail server").help("add [mail], with `url` and `from`");
             return Err(self.sources.point(&["topics", self.name, "notify"], error));

@@ -60,6 +60,7 @@ impl Touches {
                 touches.purged.extend(old_key.zip(old));
                 continue;
             }
+            new_key.iter().for_each(|key| drop(touches.purged.remove(key)));
             let is_new = new_key != old_key && delivery.origin.is_none();
             touches.inserted.extend(new_key.clone().filter(|_| is_new));
             touches
@@ -157,10 +158,13 @@ impl Step<'_> {
             entity.seen.is_some() | touches.edited.contains_key(key) && !rows.contains_key(key) && !is_explained
         };
         if self.entities.iter().any(is_unexplained) {
-            let by_purge = format!("AND origin = {}", sql::literal(Author::PURGE.origin));
-            touches.purged.extend(
-                Touches::read(site, &by_purge)?.purged.into_iter().filter(|(key, _)| self.entities.contains_key(key)),
-            );
+            let (by_purge, mut after) = (sql::literal(Author::PURGE.origin), Some(0));
+            while let Some(seq) = after {
+                let page =
+                    Touches::read(site, &format!("AND origin = {by_purge} AND seq > {seq} ORDER BY seq LIMIT 10000"))?;
+                after = page.seqs.last().copied();
+                touches.purged.extend(page.purged.into_iter().filter(|(key, _)| self.entities.contains_key(key)));
+            }
         }
         for (key, entity) in &mut self.entities {
             let (mut row, is_edited) = (rows.remove(key), touches.edited.contains_key(key));

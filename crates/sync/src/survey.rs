@@ -10,6 +10,8 @@ use crate::site::Site;
 use crate::step::{MESSAGES_PER_STEP as PAGE, Touches};
 use crate::store::Phase;
 
+/// The queue is read again for each page that seems to differ.
+const MOST_QUEUED: u64 = 10_000;
 const MOST_NAMED: usize = 100_000;
 
 fn in_snapshot<T>(site: &Site, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -124,6 +126,14 @@ pub fn verify(entry: ServiceEntry) -> Result<Verified> {
     let (mut rows, mut found, mut named) = (0, Vec::new(), HashSet::new());
     if !site.queue().has_run()? || site.place(&site.queue().admitted()?)?.phase != Phase::Joined {
         return Ok(Verified { table, rows, verdict: Verdict::Waiting("it has not joined its topic".into()) });
+    }
+    let (queued, _) = site.queue().count("1 = 1")?;
+    if queued > MOST_QUEUED {
+        return Ok(Verified {
+            table,
+            rows,
+            verdict: Verdict::Waiting(format!("{queued} changes are still to be published")),
+        });
     }
     let mut note = |keys: &[String]| {
         let differences = compare(&site, keys)?.into_iter();

@@ -12,6 +12,8 @@ use crate::store::inserts;
 
 /// Each row tries the branches of a CASE in turn, so more would cost more than they save.
 const ROWS_PER_UPDATE: usize = 50;
+/// So many of these would not fit in one of MySQL's packets.
+const LARGE_VALUE: usize = 16 << 10;
 
 /// Gives each row as it then is, or why it is as it was.
 pub fn write(site: &Site, needs: &[(&Entity, Need)]) -> Result<HashMap<String, Result<Option<Record>>>> {
@@ -93,7 +95,10 @@ fn statements(site: &Site, needs: &[&(&Entity, Need)]) -> Vec<String> {
         }
     }
     for (fields, rows) in &updates {
-        for rows in rows.chunks(ROWS_PER_UPDATE) {
+        let is_large =
+            |value: &Value| matches!(value, Value::Text(text) | Value::Json(text) if text.len() > LARGE_VALUE);
+        let has_large = rows.iter().any(|(_, values)| values.values().any(is_large));
+        for rows in rows.chunks(if has_large { 1 } else { ROWS_PER_UPDATE }) {
             let set = list(fields, |field| {
                 let column = &site.role.subscribed[*field].1;
                 let branch = |(key, values): &(&String, &Record)| {

@@ -30,7 +30,9 @@ class Handler:
             "hash": hashlib.sha256(envelope.content).hexdigest(),
             "headers": {name.lower(): str(value) for name, value in mail.items()},
             "parts": {
-                part.get_filename() or part.get_content_type(): part.get_payload(decode=True)[:2000].decode(errors="replace")
+                part.get_filename() or part.get_content_type(): part.get_payload(decode=True)[:2000].decode(
+                    errors="replace"
+                )
                 for part in parts
             },
         }

@@ -98,12 +98,14 @@ fn hazard_52_what_cannot_be_taken_is_set_aside_and_the_rest_flows(services: Serv
     );
     services.at(2, "INSERT INTO t VALUES (4, 'orphan', 'y', NULL), (5, 'x', 'ok', NULL)");
     services.publish("6", "not JSON");
+
+    services.at(2, "INSERT INTO t VALUES (8, 'x' || char(0), 'y', NULL)");
     services.publish("seven", &event("put", r#"{"fields": {"x": "x"}}"#));
     services.oncommit("run --once").exits(1);
     assert_eq!(services.rows()[..2], ["1|x|y 4|orphan|y 5|x|ok", "1|x|y 5|x|ok"]);
     services.oncommit("status --format csv").exits(1).says("too long").says("the bus takes").says("malformed");
     services.at(1, "INSERT INTO parent VALUES ('orphan')");
-    services.at(2, "UPDATE t SET y = 'y' WHERE id IN (2, 3)");
+    services.at(2, "UPDATE t SET y = 'y' WHERE id IN (2, 3); DELETE FROM t WHERE id = 8");
     services.publish("seven", &event("delete", "{}"));
     services
         .oncommit(&format!("conflicts resolve {} --keep winner", services.conflicts()[0]["id"].as_str().unwrap()))

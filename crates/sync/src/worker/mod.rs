@@ -1,26 +1,23 @@
 //! Runs a service: joins its topic, and then takes in its own edits and the topic's events.
 
+mod passes;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use oncommit_core::crash::Point;
 use oncommit_core::*;
 use oncommit_react::queue::{LEASE, Mode};
 
-use crate::bus::Draft;
 use crate::link::{Link, begun_again};
-use crate::rule::{self, Event};
 use crate::site::Site;
 use crate::step::{self, MESSAGES_PER_STEP, Work};
-use crate::store::{Pending, Phase, Place};
-use crate::{ServiceEntry, feed, survey};
+use crate::store::{Phase, Place};
+use crate::{ServiceEntry, feed};
 
 const IDLE: Duration = Duration::from_millis(100);
 const BETWEEN_AUDITS: Duration = Duration::from_secs(1);
 const BETWEEN_CHORES: Duration = Duration::from_secs(2);
-/// Services join one at a time, so that each can be held against those before it.
-static JOINING: Mutex<()> = Mutex::new(());
 
 /// How many services in this process have work in hand. A single pass waits for what they may publish.
 static BUSY: AtomicUsize = AtomicUsize::new(0);
@@ -198,6 +195,7 @@ impl<'a> Worker<'a> {
     /// Gives how many changes it took from the queue.
     fn step(&mut self, mut to: Place, work: &Work) -> Result<usize> {
         stop::check().and_then(|()| self.attend())?;
+        let start = Instant::now();
         let Some(stepped) = step::step(&self.site, &self.link, [&mut self.place, &mut to], work)? else {
             return if work.takes_queue {
                 Ok(0)
@@ -208,6 +206,10 @@ impl<'a> Worker<'a> {
         Point::Claimed.reached();
         self.link.publish(&stepped.drafts)?;
         Point::Sent.reached();
+        // SQLite's busy handler sleeps for up to 100 ms, and the application must find the lock free.
+        if self.site.source.writer().writes_alone() && start.elapsed() > IDLE / 2 {
+            stop::sleep(IDLE)?;
+        }
         self.has_moved |= !stepped.drafts.is_empty() || !work.events.is_empty();
         (self.place, self.written, self.published) =
             (to, self.written + stepped.written, self.published + stepped.drafts.len());
@@ -224,119 +226,6 @@ impl<'a> Worker<'a> {
         }
         let taken = self.step(to, &Work { events: &events, takes_queue, keys: &[] })?;
         Ok((true, taken.max(events.len()) >= MESSAGES_PER_STEP / 2))
-    }
-
-    /// Goes through all entities, or those with this work left.
-    fn each_page(
-        &mut self,
-        why: Option<Pending>,
-        mut work: impl FnMut(&mut Self, Vec<crate::replica::Entity>) -> Result<()>,
-    ) -> Result<()> {
-        let mut after = None;
-        loop {
-            stop::check()?;
-            let page = self.site.page(why, after.as_deref(), MESSAGES_PER_STEP)?;
-            let Some(last) = page.last() else { return Ok(()) };
-            after = Some(last.key.clone());
-            work(self, page)?;
-        }
-    }
-
-    fn look_at(&mut self, keys: &[String]) -> Result<()> {
-        self.step(self.place.clone(), &Work { keys, ..Work::default() }).map(drop)
-    }
-
-    /// Where the topic is not the one that it last read, puts all that it knew in flight.
-    fn reseed(&mut self) -> Result<()> {
-        if self.place.offset == self.link.offset {
-            return Ok(());
-        }
-        self.link.check()?;
-        if self.place.offset != 0 {
-            tracing::warn!(
-                "{}: the bus has lost the topic, and will be given what this service knows",
-                self.site.entry.label()
-            );
-        }
-        self.each_page(None, |worker, page| {
-            let mut seeded = page.clone();
-            seeded.iter_mut().for_each(|entity| entity.reseed(&worker.site.role, worker.link.offset));
-            let mut to = worker.place.clone();
-            let store = || worker.site.store(&Vec::from_iter(page.iter().map(Some).zip(&seeded)));
-            worker
-                .site
-                .advance(&worker.place, &mut to, store)?
-                .ok_or_else(|| Error::busy("another process is at work on it"))?;
-            worker.place = to;
-            Ok(())
-        })?;
-        self.step(Place { offset: self.link.offset, cursor: self.link.start, ..self.place.clone() }, &Work::default())
-            .map(drop)
-    }
-
-    fn join(&mut self) -> Result<()> {
-        if self.place.phase == Phase::Joined {
-            return Ok(());
-        }
-        let _alone = JOINING.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.place.phase == Phase::Reading {
-            while self.exchange()?.0 {}
-            survey::refuse_disagreement(&self.site)?;
-            self.step(Place { phase: Phase::Joining, ..self.place.clone() }, &Work::default())?;
-        }
-        self.sweep(true)?;
-        self.step(Place { phase: Phase::Joined, ..self.place.clone() }, &Work::default()).map(drop)
-    }
-
-    /// Holds every row and every entity against the other.
-    fn sweep(&mut self, may_be_empty: bool) -> Result<()> {
-        let mut keys = self.site.keys_after(None, MESSAGES_PER_STEP)?;
-        if keys.is_empty() && !may_be_empty {
-            survey::refuse_emptiness(&self.site)?;
-        }
-        while !keys.is_empty() {
-            self.look_at(&keys)?;
-            keys = self.site.keys_after(keys.last(), MESSAGES_PER_STEP)?;
-        }
-        let is_joining = self.place.phase == Phase::Joining;
-        self.each_page(None, |worker, page| {
-            let unseen = page.into_iter().filter(|entity| !is_joining || entity.seen.is_none());
-            worker.look_at(&Vec::from_iter(unseen.map(|entity| entity.key)))
-        })?;
-        self.step(Place { stamp: self.site.stamp(), ..self.place.clone() }, &Work::default()).map(drop)
-    }
-
-    /// Sends again what a process died before sending, retries what is set aside, and compacts.
-    fn do_chores(&mut self, is_first: bool) -> Result<()> {
-        let sent_by = if is_first { self.opened } else { now() - LEASE.as_micros() as i64 };
-        self.each_page(Some(Pending::Flying), |Self { link, has_moved, .. }, page| {
-            let events = page.iter().flat_map(|entity| entity.flying.iter().map(move |event| (&entity.key, event)));
-            let unsent =
-                events.filter(|(_, event)| event.seq <= Some(sent_by) || is_first && event.kind == rule::Kind::Seed);
-            let drafts = unsent.filter_map(|(key, event)| link.draft(key, event).ok()).collect::<Vec<_>>();
-            *has_moved |= !drafts.is_empty();
-            link.publish(&drafts)
-        })?;
-        self.each_page(Some(Pending::Aside), |worker, page| {
-            worker.look_at(&Vec::from_iter(page.into_iter().map(|it| it.key)))
-        })?;
-        self.compact()
-    }
-
-    fn compact(&mut self) -> Result<()> {
-        self.each_page(Some(Pending::Bulky), |Self { site, link, .. }, page| {
-            let drafts = page.into_iter().filter_map(|entity| {
-                let state = Event {
-                    kind: rule::Kind::State,
-                    origin: site.role.name.clone(),
-                    state: Some(entity.state),
-                    ..Event::default()
-                };
-                let replaces = Some(entity.messages.iter().map(|position| position - link.offset).collect());
-                Some(Draft { replaces, ..link.draft(&entity.key, &state).ok()? })
-            });
-            link.publish(&Vec::from_iter(drafts))
-        })
     }
 
     fn conclude(&mut self) -> Result<()> {
