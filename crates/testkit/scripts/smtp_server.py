@@ -14,6 +14,11 @@ from aiosmtpd.smtp import AuthResult
 seen = set()
 
 
+def keep(line):
+    with open("mail", "a") as file:
+        file.write(json.dumps(line) + "\n")
+
+
 class Handler:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("unknown@"):
@@ -36,8 +41,7 @@ class Handler:
                 for part in parts
             },
         }
-        with open("mail", "a") as file:
-            file.write(json.dumps(line) + "\n")
+        keep(line)
         if "hang up" in mail["subject"] and line["hash"] not in seen:
             seen.add(line["hash"])
             server.transport.abort()
