@@ -35,7 +35,8 @@ impl Server {
     /// `options` are `--name=value`.
     pub fn new(engine: Engine, options: &[&str]) -> Arc<Self> {
         let server = Self { engine, daemon: Daemon::default(), options: options.join(" ") };
-        let data = format!("--no-defaults --datadir={}/data", server.folder.display());
+        // A server that starts deletes the temporary tables that it finds, and their owner then crashes.
+        let data = format!("--no-defaults --datadir={0}/data --tmpdir={0}", server.folder.display());
         match engine {
             Engine::Postgres => {
                 server.run(program(engine, "initdb"), "-D data -U root -E UTF8 --locale=C --no-sync -A trust");
@@ -73,7 +74,7 @@ impl Server {
                 "KILL",
                 "mysqld",
                 format!(
-                    "--no-defaults --datadir={folder}/data --port={port} --socket={folder}/mysql.sock --bind-address=127.0.0.1 \
+                    "--no-defaults --datadir={folder}/data --tmpdir={folder} --port={port} --socket={folder}/mysql.sock --bind-address=127.0.0.1 \
                  --skip-name-resolve=0 --server-id=1 --log-bin=binlog --binlog-format=ROW --log-bin-trust-function-creators \
                  --sync-binlog=0 --innodb-flush-log-at-trx-commit=2 --character-set-server=utf8mb4 --max-allowed-packet=256M \
                  --ssl-cert={folder}/server.crt --ssl-key={folder}/server.key {}",
