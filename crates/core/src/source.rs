@@ -34,6 +34,13 @@ impl fmt::Display for Capture {
     }
 }
 
+/// Runs `work` in one snapshot, which is closed whatever happens.
+pub fn in_snapshot<T>(source: &dyn Source, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    source.begin()?;
+    let done = work();
+    source.end().and(done)
+}
+
 pub trait Source {
     /// Tells this database from a clone of it, as far as the engine can.
     fn identity(&self) -> Result<String>;

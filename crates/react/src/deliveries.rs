@@ -51,7 +51,6 @@ pub struct Selection<'a> {
 pub struct Content {
     pub message: Result<String>,
     pub email: Option<String>,
-    pub pdf: Vec<u8>,
 }
 
 impl<'a> Selection<'a> {
@@ -77,8 +76,8 @@ impl<'a> Selection<'a> {
         let rendered: Rendered =
             delivery.rendered.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
         let fresh = || Ok(serde_json::to_string(&Message::of(&self.site, &delivery)?)?);
-        let (message, pdf) = (delivery.message.clone().map_or_else(fresh, Ok), rendered.pdf());
-        Ok(Content { message, pdf, email: rendered.letter.map(|letter| letter.for_file()) })
+        let message = delivery.message.clone().map_or_else(fresh, Ok);
+        Ok(Content { message, email: rendered.letter.map(|letter| letter.for_file()) })
     }
 
     /// Gives each page of those that no worker has in hand to `change`, and counts them.

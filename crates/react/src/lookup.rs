@@ -28,20 +28,13 @@ pub fn look_up(site: &Site, query: &str, row: &Record) -> Result<Vec<Record>> {
     Ok(rows)
 }
 
-/// Runs `work` in one snapshot, where it can write nothing.
-pub fn reading<T>(site: &Site, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    site.source.begin()?;
-    let done = work();
-    site.source.end().and(done)
-}
-
 pub fn fill(site: &Site, message: &mut Message) -> Result<()> {
     let lookups = &site.entry.reaction.lookup;
     let one = |(name, query): (&String, &String)| {
         Ok((name.clone(), look_up(site, query, &message.row).map_err(|error| error.about(format!("lookup.{name}")))?))
     };
     if !lookups.is_empty() {
-        message.lookup = reading(site, || lookups.iter().map(one).collect())?;
+        message.lookup = in_snapshot(&*site.source, || lookups.iter().map(one).collect())?;
     }
     Ok(())
 }

@@ -32,7 +32,7 @@ pub fn rehearse(entry: ReactionEntry, sample: Sample, out: &Path) -> Result<Vec<
                 rows.push(row);
                 Ok(())
             };
-            lookup::reading(&site, || site.source.outbox().records(&query, &mut keep))
+            in_snapshot(&*site.source, || site.source.outbox().records(&query, &mut keep))
                 .map_err(|error| error.about("--where"))?;
             rows
         }

@@ -51,7 +51,7 @@ fn source_problems(site: &Site, packer: Option<&Packer>) -> Result<Vec<Error>> {
         let is_hooked = queue.hooking(site.hook()?.as_ref(), &site.source.installed()?)?.is_empty();
         problems.extend(table.obstacle.clone().filter(|_| !is_hooked).map(|error| error.about(&table.name)));
         for (name, query) in &entry.reaction.lookup {
-            let tried = lookup::reading(site, || lookup::look_up(site, query, row));
+            let tried = in_snapshot(&*site.source, || lookup::look_up(site, query, row));
             problems.extend(tried.err().map(|error| entry.blame(&format!("lookup.{name}"), error)));
         }
     }

@@ -14,16 +14,11 @@ use crate::store::Phase;
 const MOST_QUEUED: u64 = 10_000;
 const MOST_NAMED: usize = 100_000;
 
-fn in_snapshot<T>(site: &Site, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    stop::check().and_then(|()| site.source.begin())?;
-    let done = work();
-    site.source.end().and(done)
-}
-
 fn each_page_of_rows(site: &Site, mut work: impl FnMut(&[String]) -> Result<()>) -> Result<()> {
     let mut keys = site.keys_after(None, PAGE)?;
     while !keys.is_empty() {
-        in_snapshot(site, || work(&keys))?;
+        stop::check()?;
+        in_snapshot(&*site.source, || work(&keys))?;
         keys = site.keys_after(keys.last(), PAGE)?;
     }
     Ok(())
@@ -35,7 +30,8 @@ fn each_page_of_entities(site: &Site, mut work: impl FnMut(&[String]) -> Result<
     };
     let mut keys = page(None)?;
     while !keys.is_empty() {
-        in_snapshot(site, || work(&keys))?;
+        stop::check()?;
+        in_snapshot(&*site.source, || work(&keys))?;
         keys = page(keys.last().map(String::as_str))?;
     }
     Ok(())
