@@ -13,7 +13,8 @@ pub const DATE_INFINITY: i32 = i32::MAX;
 /// The microsecond that stands for `infinity`. Its negation is `-infinity`.
 pub const TIMESTAMP_INFINITY: i64 = i64::MAX;
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String", into = "String")]
 pub enum ColumnType {
     Bool,

@@ -55,6 +55,8 @@ pub enum State {
     Paused,
     /// It, or a part of it, needs a person.
     Stuck,
+    /// It is installed, and not in the config.
+    Unknown,
 }
 
 impl fmt::Display for State {
@@ -63,13 +65,15 @@ impl fmt::Display for State {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Status {
     pub state: State,
     pub tables: Option<usize>,
     pub backlog: Option<Backlog>,
     pub loaded_at: Option<i64>,
     pub reason: Option<String>,
+    /// Its dead deliveries, or its open conflicts.
+    pub unsettled: Option<u64>,
     pub is_misconfigured: bool,
     /// Every entry that has something installed in its source.
     pub installed: BTreeSet<String>,

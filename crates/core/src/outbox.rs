@@ -15,7 +15,7 @@ pub mod holder {
     pub const SPENT: i64 = -3;
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Op {
     #[serde(alias = "INSERT")]

@@ -15,7 +15,7 @@ pub type Sink<'a> = dyn Fn(usize, RecordBatch) -> Result<()> + Sync + 'a;
 pub type Rows<'a> = dyn FnMut(RecordBatch) -> Result<()> + 'a;
 
 /// How a load learns of changes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Capture {
     #[default]

@@ -1,8 +1,7 @@
-//! Runs a user's statement.
+//! Answers `query`, and decides what a user's statement may do.
 //!
-//! It goes to `query()` as a literal, which parses exactly one SELECT, so no `COMMIT;` or `COPY`
-//! can escape the read-only transaction. External access is off, but DuckDB still lets a table
-//! function read the warehouse's own files, so the plan may scan only what is listed here.
+//! External access is off, but DuckDB still lets a table function read the warehouse's own files,
+//! so a statement may scan only what is listed here.
 
 use std::path::Path;
 
@@ -33,18 +32,10 @@ const HARMLESS: [&str; 17] = [
     "test_all_types",
 ];
 
-pub fn answer(warehouse: &DuckDb, sql: &str, answer: &mut dyn Answer) -> Result<()> {
-    warehouse.require_file()?;
-    refuse_files(warehouse, sql)?;
-    warehouse.execute("BEGIN TRANSACTION READ ONLY")?;
-    let answered = stream(warehouse, &format!("query({})", literal(sql)), answer);
-    answered.and(warehouse.execute("ROLLBACK").map(drop))
-}
-
 /// Works on the parse tree, since binding a reader already opens its file.
-fn refuse_files(warehouse: &DuckDb, sql: &str) -> Result<()> {
+pub fn refuse_files(warehouse: &DuckDb, sql: &str) -> Result<()> {
     let tree = warehouse.select_one(&format!("SELECT json_serialize_sql({})", literal(sql)))?;
-    let only_select = || Error::refused("that is not one SELECT").help("`query` runs one statement, and only reads");
+    let only_select = || Error::refused("that is not one SELECT").help("a query is one statement, and only reads");
     let tree: serde_json::Value = serde_json::from_str(tree.text(0))
         .map_err(|_| Error::refused("the statement is nested too deeply").help("split it up with WITH"))?;
     match tree["statements"].as_array() {
@@ -82,15 +73,15 @@ fn refuse_files(warehouse: &DuckDb, sql: &str) -> Result<()> {
     Ok(())
 }
 
-fn stream(warehouse: &DuckDb, from: &str, answer: &mut dyn Answer) -> Result<()> {
-    let described = warehouse.select(&format!("DESCRIBE FROM {from}"))?;
-    let columns: Vec<_> = described.iter().map(|row| (row.text(0).to_owned(), notation(row.text(1)))).collect();
+pub fn answer(warehouse: &DuckDb, sql: &str, answer: &mut dyn Answer) -> Result<()> {
+    let select = warehouse.admit(sql)?;
+    let columns: Vec<_> = warehouse.columns_of(&select)?.into_iter().map(|(name, ty)| (name, notation(&ty))).collect();
     let values = list(columns.iter().zip(1..), |((_, notation), number)| match notation {
         Notation::Json => format!("CAST(to_json(#{number}) AS varchar)"),
         _ => format!("CAST(#{number} AS varchar)"),
     });
     answer.columns(columns)?;
-    warehouse.stream(format!("SELECT {values} FROM {from}"), &mut |rows| {
+    warehouse.stream_of(&select, &values, &mut |rows| {
         stop::check()?;
         let columns: Vec<_> = rows.columns().iter().map(|column| column.as_string::<i32>()).collect();
         let mut values = Vec::with_capacity(columns.len());

@@ -17,7 +17,7 @@ use crate::wire::{self, Greeting, Reply};
 
 pub struct Guest {
     socket: UnixStream,
-    _cancel: Arc<stop::Cancel>,
+    cancel: Arc<stop::Cancel>,
     /// A stream was abandoned, and the rest of it is still to come.
     is_behind: Cell<bool>,
 }
@@ -36,8 +36,8 @@ impl Guest {
             return Err(error.help("restart `oncommit run`"));
         }
         let handle = socket.try_clone();
-        let _cancel = stop::cancel_with(move || handle.iter().for_each(|it| drop(it.shutdown(Shutdown::Both))));
-        Ok(Some(Self { socket, _cancel, is_behind: Cell::new(false) }))
+        let cancel = stop::cancel_with(move || handle.iter().for_each(|it| drop(it.shutdown(Shutdown::Both))));
+        Ok(Some(Self { socket, cancel, is_behind: Cell::new(false) }))
     }
 }
 
@@ -50,6 +50,9 @@ fn knock(user: u32, file: &Path) -> io::Result<(UnixStream, Greeting)> {
 }
 
 impl Session for Guest {
+    fn canceller(&self) -> Arc<stop::Cancel> {
+        self.cancel.clone()
+    }
     fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64> {
         let ended = || Error::new(Kind::Lost, "the oncommit process that held the warehouse has ended");
         let lost = |_: io::Error| stop::check().err().unwrap_or_else(ended);

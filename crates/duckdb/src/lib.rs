@@ -9,9 +9,11 @@ mod error;
 mod guest;
 mod holder;
 mod host;
+mod reader;
 mod rewrite;
 mod session;
 mod warehouse;
 mod wire;
 
-pub use warehouse::{File, in_memory, open};
+pub use reader::Select;
+pub use warehouse::{DuckDb, File, in_memory, open};

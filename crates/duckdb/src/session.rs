@@ -31,6 +31,8 @@ pub enum Request {
 pub trait Session: Send {
     /// `rows` go with an append, and `sink` takes a stream.
     fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64>;
+
+    fn canceller(&self) -> Arc<stop::Cancel>;
 }
 
 pub struct Local {
@@ -81,6 +83,9 @@ impl Local {
 }
 
 impl Session for Local {
+    fn canceller(&self) -> Arc<stop::Cancel> {
+        self.cancel.clone()
+    }
     fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64> {
         let _active = self.instance.activity.read();
         match request {

@@ -45,30 +45,15 @@ impl File {
 
 pub struct DuckDb {
     // Dropped before the hold, which closes the file.
-    session: Box<dyn Session>,
+    pub(crate) session: Box<dyn Session>,
     /// None for a guest.
     hold: Option<Hold>,
     pub(crate) file: File,
     access: Access,
 }
 
-/// Waits while another program has the file locked. To a reader, a file that is not there is empty.
 pub fn open(file: &File, access: Access) -> Result<Box<dyn Warehouse>> {
-    let (start, mut is_told) = (Instant::now(), false);
-    loop {
-        match attempt(file, access) {
-            Err(error)
-                if error.kind == Kind::Busy && (access == Access::Write || start.elapsed() < READER_PATIENCE) =>
-            {
-                if start.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut is_told, true) {
-                    tracing::warn!("waiting for {}: {}", file.path.display(), error.one_line());
-                }
-                stop::sleep((start.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)))?;
-            }
-            Err(error) if error.kind == Kind::Busy => return Err(Error { kind: Kind::Unavailable, ..error }),
-            opened => return Ok(Box::new(opened?)),
-        }
-    }
+    Ok(Box::new(DuckDb::open(file, access)?))
 }
 
 /// An empty warehouse that no file holds, to work out SQL in.
@@ -90,6 +75,24 @@ fn attempt(file: &File, access: Access) -> Result<DuckDb> {
 }
 
 impl DuckDb {
+    /// Waits while another program has the file locked. To a reader, a file that is not there is empty.
+    pub fn open(file: &File, access: Access) -> Result<Self> {
+        let (start, mut is_told) = (Instant::now(), false);
+        loop {
+            match attempt(file, access) {
+                Err(error)
+                    if error.kind == Kind::Busy && (access == Access::Write || start.elapsed() < READER_PATIENCE) =>
+                {
+                    if start.elapsed() > Duration::from_secs(1) && !std::mem::replace(&mut is_told, true) {
+                        tracing::warn!("waiting for {}: {}", file.path.display(), error.one_line());
+                    }
+                    stop::sleep((start.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(500)))?;
+                }
+                Err(error) if error.kind == Kind::Busy => return Err(Error { kind: Kind::Unavailable, ..error }),
+                opened => return opened,
+            }
+        }
+    }
     pub(crate) fn require_file(&self) -> Result<()> {
         let absent =
             || Error::refused(format!("{} is not there yet", self.file.path.display())).help("`oncommit run` makes it");

@@ -14,7 +14,7 @@ use crate::Setup;
 use crate::archive::Layout;
 use crate::archive::folder::Folder;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Load {
     pub from: String,
@@ -34,7 +34,7 @@ pub struct Load {
     pub table: IndexMap<String, TableOptions>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableOptions {
     pub rename_to: Option<String>,
@@ -51,7 +51,7 @@ pub struct TableOptions {
     pub delete_log: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Deletes {
     #[default]
@@ -60,7 +60,7 @@ pub enum Deletes {
 }
 
 /// Which versions of a row its history keeps.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Versions {
     EveryLoad,
@@ -93,7 +93,8 @@ impl TableOptions {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Schedule(Cron);
 

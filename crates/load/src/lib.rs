@@ -49,7 +49,7 @@ pub use config::{Entry, Load, TableOptions, heading};
 pub use export::export;
 pub use plan::plan;
 pub use setup::{Databases, Setup};
-pub use status::status;
+pub use status::{TableStatus, status, tables};
 pub use uninstall::{installed_entries, uninstall, uninstall_unknown};
 pub use verify::verify;
 pub use worker::{repair, run};

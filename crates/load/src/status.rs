@@ -6,11 +6,53 @@ use oncommit_core::*;
 use crate::Entry;
 use crate::books::{self, Lock};
 use crate::life::{Life, Need};
+use crate::mapping::Mapping;
 use crate::session::{Look, Session};
 
 pub fn status(entry: Entry) -> Status {
     let read = || Session::open(entry, Access::Read)?.observe(describe);
     read().unwrap_or_else(|error| Status::stuck(&error))
+}
+
+pub struct TableStatus {
+    pub table: TableName,
+    pub target: TableName,
+    pub state: State,
+    /// The source's estimate.
+    pub rows: u64,
+    pub columns: usize,
+    pub key: Vec<String>,
+    pub reason: Option<String>,
+}
+
+pub fn tables(entry: Entry) -> Result<Vec<TableStatus>> {
+    Session::open(entry, Access::Read)?.observe(|session, look| {
+        let is_held = |lock: fn(&str) -> String| Lock::is_held(&*session.warehouse, &lock(entry.name));
+        let (is_followed, is_in_hand) = (is_held(books::watch)?, is_held(books::turn)?);
+        let one = |(mapping, need): (&Mapping, &Need)| {
+            let (state, reason) = match (need, mapping.record.as_ref().map(|record| &record.life)) {
+                (Need::Stop(error), _) => (State::Stuck, Some(error.one_line())),
+                (Need::Copy(_), Some(Life::Stopped(why))) => (State::Stuck, Some(why.clone())),
+                _ if session.head.paused => (State::Paused, None),
+                (Need::Copy(why), _) => {
+                    (if is_in_hand { State::Copying } else { State::New }, Some(format!("needs a copy: {why}")))
+                }
+                (Need::Follow, _) => (if is_followed { State::Following } else { State::Idle }, None),
+            };
+            let (Table { name, rows, .. }, key) =
+                (&mapping.table, mapping.table.key_columns().map(|it| it.name.clone()).collect());
+            TableStatus {
+                table: name.clone(),
+                target: mapping.target.clone(),
+                state,
+                rows: *rows,
+                columns: mapping.columns.len(),
+                key,
+                reason,
+            }
+        };
+        Ok(look.survey.mappings.iter().zip(&look.needs).map(one).collect())
+    })
 }
 
 fn describe(session: &mut Session, look: Look) -> Result<Status> {
@@ -45,5 +87,6 @@ fn describe(session: &mut Session, look: Look) -> Result<Status> {
         reason,
         is_misconfigured: !look.survey.mistakes.is_empty(),
         installed: look.survey.entries.clone(),
+        unsettled: None,
     })
 }

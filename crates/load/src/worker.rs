@@ -80,6 +80,7 @@ impl<'a> Worker<'a> {
         match batch::run(session) {
             Ok(outcome) => {
                 self.has_worked = true;
+                meter::add(entry.name, &entry.load.from, outcome.changes + outcome.copied_rows);
                 if outcome.copied_tables > 0 {
                     let (tables, rows) =
                         (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));

@@ -43,6 +43,15 @@ impl Database {
         }
     }
 
+    pub fn engine(&self) -> &'static str {
+        match self {
+            Self::Postgres(_) => "PostgreSQL",
+            Self::MySql(_) => "MySQL",
+            Self::Sqlite(_) => "SQLite",
+            Self::DuckDb { .. } => "DuckDB",
+        }
+    }
+
     /// Where its engine's own client looks for a password.
     pub fn password_variable(&self) -> Option<&'static str> {
         match self {

@@ -10,6 +10,8 @@ use oncommit_sync::ServiceEntry;
 pub trait Duty: Sync {
     fn name(&self) -> &str;
 
+    fn kind(&self) -> &'static str;
+
     /// Where its plan's statements run: the source, and the warehouse.
     fn databases(&self) -> [&str; 2];
 
@@ -44,6 +46,10 @@ pub trait Duty: Sync {
 impl Duty for Entry<'_> {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn kind(&self) -> &'static str {
+        "load"
     }
 
     fn databases(&self) -> [&str; 2] {
@@ -89,6 +95,10 @@ impl Duty for PurgeEntry<'_> {
         self.name
     }
 
+    fn kind(&self) -> &'static str {
+        "purge"
+    }
+
     fn databases(&self) -> [&str; 2] {
         [&self.purge.database; 2]
     }
@@ -127,6 +137,10 @@ impl Duty for ReactionEntry<'_> {
         self.name
     }
 
+    fn kind(&self) -> &'static str {
+        "reaction"
+    }
+
     fn databases(&self) -> [&str; 2] {
         [&self.reaction.database; 2]
     }
@@ -159,6 +173,10 @@ impl Duty for ReactionEntry<'_> {
 impl Duty for ServiceEntry<'_> {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn kind(&self) -> &'static str {
+        "topic"
     }
 
     fn databases(&self) -> [&str; 2] {
@@ -201,6 +219,10 @@ impl Duty for ServiceEntry<'_> {
 impl Duty for RollupEntry<'_> {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn kind(&self) -> &'static str {
+        "rollup"
     }
 
     fn databases(&self) -> [&str; 2] {

@@ -3,6 +3,7 @@
 mod chart;
 mod commands;
 mod config;
+mod console;
 mod database;
 mod demo;
 mod duty;
@@ -31,20 +32,26 @@ struct Arguments {
     /// The config file
     #[arg(long, global = true, value_name = "FILE", default_value = "oncommit.toml")]
     config: PathBuf,
+    /// How to write logs and errors
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT")]
+    log_format: log::Style,
     #[command(subcommand)]
     command: Command,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    log::start();
+    log::start(arguments.log_format);
     let health = watch_signals().and_then(|()| arguments.command.run(&arguments.config));
     ExitCode::from(health.unwrap_or_else(|error| report(&error)) as u8)
 }
 
 /// Prints an error, and says what it means for the exit code.
 fn report(error: &Error) -> Health {
-    progress::suspend(|| output::remark(format_args!("error: {error}")));
+    match log::is_json() && !output::is_diverted() {
+        true => tracing::error!(help = error.help, "{}", error.message),
+        false => progress::suspend(|| output::remark(format_args!("error: {error}"))),
+    }
     if error.kind == Kind::Config { Health::Misconfigured } else { Health::Failed }
 }
 

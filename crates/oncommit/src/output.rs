@@ -1,7 +1,8 @@
 //! Results on standard output, as a table, CSV or JSON.
 
+use std::cell::RefCell;
 use std::fmt::Display;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, Write};
 
 use clap::{Args, ValueEnum};
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
@@ -26,7 +27,42 @@ pub struct Formatted {
 }
 
 pub fn print(line: impl Display) -> Result<()> {
-    writeln!(io::stdout(), "{line}").or_else(unwritten)
+    writeln!(Out, "{line}").or_else(unwritten)
+}
+
+pub fn print_bytes(bytes: &[u8]) -> Result<()> {
+    Out.write_all(bytes).and_then(|()| Out.flush()).or_else(unwritten)
+}
+
+thread_local! {
+    /// What this thread has printed and remarked, while that is being kept.
+    static DIVERTED: RefCell<Option<(Vec<u8>, Vec<String>)>> = const { RefCell::new(None) };
+}
+
+/// Also gives what `work` printed and remarked, which then goes nowhere else.
+pub fn divert<T>(work: impl FnOnce() -> T) -> (T, Vec<u8>, Vec<String>) {
+    DIVERTED.set(Some(Default::default()));
+    let done = work();
+    let (printed, remarks) = DIVERTED.take().unwrap_or_default();
+    (done, printed, remarks)
+}
+
+pub fn is_diverted() -> bool {
+    DIVERTED.with_borrow(Option::is_some)
+}
+
+struct Out;
+
+impl Write for Out {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        DIVERTED.with_borrow_mut(|kept| {
+            kept.as_mut().map_or_else(|| io::stdout().write(bytes), |(printed, _)| printed.write(bytes))
+        })
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
 }
 
 /// A microsecond since 1970, to the second.
@@ -36,7 +72,11 @@ pub fn moment(micros: i64) -> Option<String> {
 
 /// A line on standard error, which may be closed.
 pub fn remark(line: impl Display) {
-    writeln!(io::stderr(), "{line}").ok();
+    DIVERTED.with_borrow_mut(|kept| match kept {
+        Some((_, remarks)) => remarks.push(line.to_string()),
+        None if crate::log::is_json() => tracing::info!("{line}"),
+        None => drop(writeln!(io::stderr(), "{line}")),
+    });
 }
 
 fn unwritten(error: io::Error) -> Result<()> {
@@ -63,7 +103,7 @@ pub struct Printer {
     format: Format,
     /// How a table shows NULL.
     null: &'static str,
-    out: BufWriter<Stdout>,
+    out: BufWriter<Out>,
     columns: Vec<(String, Notation)>,
     rows: usize,
     undrawn: Vec<Vec<String>>,
@@ -71,7 +111,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(format: Format, null: &'static str) -> Self {
-        let out = BufWriter::with_capacity(1 << 16, io::stdout());
+        let out = BufWriter::with_capacity(1 << 16, Out);
         Self { format, null, out, columns: Vec::new(), rows: 0, undrawn: Vec::new() }
     }
 

@@ -8,11 +8,12 @@ use oncommit_core::{Condition, Error, Op, Result, Sources};
 use serde::Deserialize;
 
 use crate::mail::Mail;
-use crate::period::{Period, Rate};
+use crate::parcel::Action;
+use oncommit_core::{Period, Rate};
 
 const MOST_AT_ONCE: usize = 1024;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reaction {
     pub database: String,
@@ -60,7 +61,7 @@ impl Default for Reaction {
     }
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Document {
     pub template: PathBuf,
@@ -68,14 +69,17 @@ pub struct Document {
     pub printer: Option<String>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Email {
     #[serde(deserialize_with = "oncommit_core::one_or_more")]
+    #[schemars(with = "oncommit_core::Strings")]
     pub to: Vec<String>,
     #[serde(deserialize_with = "oncommit_core::one_or_more")]
+    #[schemars(with = "oncommit_core::Strings")]
     pub cc: Vec<String>,
     #[serde(deserialize_with = "oncommit_core::one_or_more")]
+    #[schemars(with = "oncommit_core::Strings")]
     pub bcc: Vec<String>,
     pub from: Option<String>,
     pub reply_to: Option<String>,
@@ -85,10 +89,11 @@ pub struct Email {
     pub html: Option<String>,
     pub html_file: Option<PathBuf>,
     #[serde(alias = "attachments", deserialize_with = "oncommit_core::one_or_more")]
+    #[schemars(with = "oncommit_core::Strings")]
     pub attach: Vec<String>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     pub url: String,
@@ -108,6 +113,18 @@ impl Reaction {
     pub fn condition(&self) -> Option<Condition<'_>> {
         let (when, becomes) = (self.when.as_deref(), self.becomes.as_deref());
         when.or(becomes).map(|_| Condition { when, becomes })
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = Action> {
+        let document = self.document.as_ref();
+        let wanted = [
+            self.email.is_some(),
+            self.webhook.is_some(),
+            document.is_some_and(|it| it.save.is_some()),
+            document.is_some_and(|it| it.printer.is_some()),
+            self.command.is_some(),
+        ];
+        Action::ALL.into_iter().filter(move |action| wanted[*action as usize])
     }
 
     /// Whether anything must be stored before a first try.

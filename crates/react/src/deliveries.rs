@@ -3,6 +3,7 @@
 use oncommit_core::sql::list;
 use oncommit_core::*;
 
+use crate::mail::letter::Letter;
 use crate::message::Message;
 pub use crate::parcel::Action;
 use crate::parcel::{self, Packer, Rendered};
@@ -51,6 +52,9 @@ pub struct Selection<'a> {
 pub struct Content {
     pub message: Result<String>,
     pub email: Option<String>,
+    /// The email as its reader would see it, in JSON.
+    pub preview: Option<String>,
+    pub pdf: Option<Vec<u8>>,
 }
 
 impl<'a> Selection<'a> {
@@ -71,13 +75,28 @@ impl<'a> Selection<'a> {
         self.site.queue().deliveries(&format!("{} AND seq > {after} ORDER BY seq LIMIT {most}", self.condition))
     }
 
+    /// What is stored of it, and for the rest, what a try would make now.
     pub fn content(&self, delivery: Delivery) -> Result<Content> {
-        let delivery = self.site.queue().complete(delivery)?;
+        let mut delivery = self.site.queue().complete(delivery)?;
+        let message = self.message(&delivery);
+        if let (Ok(packer), true) = (Packer::new(self.site.entry), message.is_ok()) {
+            delivery.failed = 0;
+            packer.parcel(&mut delivery, message.clone());
+        }
         let rendered: Rendered =
             delivery.rendered.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default();
-        let fresh = || Ok(serde_json::to_string(&Message::of(&self.site, &delivery)?)?);
-        let message = delivery.message.clone().map_or_else(fresh, Ok);
-        Ok(Content { message, email: rendered.letter.map(|letter| letter.for_file()) })
+        let (letter, pdf) = (rendered.letter.as_ref(), rendered.document.as_ref().map(|_| rendered.pdf()));
+        // A lookup may be what failed, and the row is still worth seeing.
+        let message = message.or_else(|_| Ok(serde_json::to_string(&Message::of(&self.site, &delivery)?)?));
+        Ok(Content { message, email: letter.map(Letter::for_file), preview: letter.and_then(Letter::preview), pdf })
+    }
+
+    fn message(&self, delivery: &Delivery) -> Result<String> {
+        let fresh = || {
+            let mut message = Message::of(&self.site, delivery)?;
+            lookup::fill(&self.site, &mut message).and_then(|()| Ok(serde_json::to_string(&message)?))
+        };
+        delivery.message.clone().map_or_else(fresh, Ok)
     }
 
     /// Gives each page of those that no worker has in hand to `change`, and counts them.
@@ -119,11 +138,7 @@ impl<'a> Selection<'a> {
 
     /// Here and now, so that a mended config needs no restart and a mistake shows at once.
     fn rerender(&self, packer: &Packer, mut delivery: Delivery) -> Result<()> {
-        let fresh = || {
-            let mut message = Message::of(&self.site, &delivery)?;
-            lookup::fill(&self.site, &mut message).and_then(|()| Ok(serde_json::to_string(&message)?))
-        };
-        let message = delivery.message.clone().map_or_else(fresh, Ok);
+        let message = self.message(&delivery);
         (delivery.rendered, delivery.failed) = (None, 0);
         let parcel = packer.parcel(&mut delivery, message);
         parcel.tasks.into_iter().try_for_each(|(_, task)| task.map(drop)).map_err(|error| error.about(parcel.id))?;

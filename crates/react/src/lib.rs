@@ -9,7 +9,6 @@ mod lookup;
 mod mail;
 mod message;
 mod parcel;
-mod period;
 pub mod queue;
 mod rehearsal;
 mod site;
@@ -19,7 +18,7 @@ mod upkeep;
 mod worker;
 
 pub use config::{Email, Reaction, ReactionEntry};
-pub use mail::Mail;
+pub use mail::{Mail, is_loopback};
 pub use rehearsal::{Sample, rehearse};
 pub use upkeep::{adopt, check, install, plan, set_paused, status, uninstall};
 pub use worker::run;

@@ -128,17 +128,8 @@ impl<'a> Packer<'a> {
     /// Puts in `delivery` what must be stored.
     pub fn parcel(&self, delivery: &mut Delivery, message: Result<String>) -> Parcel {
         let (reaction, id) = (self.entry.reaction, delivery.id(self.entry.name));
-        let document = reaction.document.as_ref();
-        let wanted = [
-            reaction.email.is_some(),
-            reaction.webhook.is_some(),
-            document.is_some_and(|it| it.save.is_some()),
-            document.is_some_and(|it| it.printer.is_some()),
-            reaction.command.is_some(),
-        ];
-        let is_open =
-            |action: &Action| wanted[*action as usize] && (delivery.done | delivery.failed) & action.bit() == 0;
-        let actions: Vec<_> = Action::ALL.into_iter().filter(is_open).collect();
+        let actions: Vec<_> =
+            reaction.actions().filter(|action| (delivery.done | delivery.failed) & action.bit() == 0).collect();
         let mut rendered: Rendered =
             delivery.rendered.as_deref().and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default();
         let context = Context::new(message.as_deref().unwrap_or("{}"), &id, delivery.at);

@@ -118,7 +118,14 @@ fn describe(site: &Site) -> Result<Status> {
         bytes: queue.bytes()?,
     };
     let reason = Some(troubles.join("; ")).filter(|reason| !reason.is_empty());
-    Ok(Status { state, tables: site.table.as_ref().map(|_| 1), backlog: Some(backlog), reason, ..known })
+    Ok(Status {
+        state,
+        tables: site.table.as_ref().map(|_| 1),
+        backlog: Some(backlog),
+        reason,
+        unsettled: Some(queue.count(&is_dead)?.0),
+        ..known
+    })
 }
 
 pub fn set_paused(entry: ReactionEntry, paused: bool) -> Result<()> {

@@ -270,6 +270,7 @@ impl<'a> Worker<'a> {
     }
 
     fn land(&mut self, landed: Vec<Landing>) {
+        let before = self.delivered;
         for Landing { seq, outcome } in &landed {
             Point::Sent.reached();
             self.flying.remove(seq);
@@ -282,6 +283,7 @@ impl<'a> Worker<'a> {
                 self.last_told = Some(Instant::now());
             }
         }
+        meter::add(self.entry.name, &self.entry.reaction.database, self.delivered - before);
         self.landings.extend(landed);
     }
 

@@ -11,7 +11,7 @@ use crate::BusConfig;
 use crate::replica::{OnDelete, OnJoin};
 use crate::rule::Policy;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Topic {
     #[serde(default)]
@@ -19,11 +19,12 @@ pub struct Topic {
     #[serde(default)]
     detect: Detect,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "oncommit_core::Strings")]
     notify: Vec<String>,
     pub services: IndexMap<String, Service>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum OnConflict {
     #[default]
@@ -31,7 +32,7 @@ enum OnConflict {
     Authority(String),
 }
 
-#[derive(Clone, Default, PartialEq, Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Detect {
     #[default]
@@ -39,11 +40,12 @@ enum Detect {
     Entity,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Service {
     pub table: String,
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "oncommit_core::Strings")]
     pub key: Vec<String>,
     #[serde(default)]
     pub publish: IndexMap<String, String>,
@@ -97,7 +99,7 @@ pub struct ServiceEntry<'a> {
 }
 
 impl<'a> ServiceEntry<'a> {
-    pub(crate) fn service(&self) -> &'a Service {
+    pub fn service(&self) -> &'a Service {
         &self.topic.services[self.database]
     }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::rule::{Clash, EXISTS, Event, Kind, Policy, State};
 use crate::values::{alike, same};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnJoin {
     #[default]
@@ -20,7 +20,7 @@ pub enum OnJoin {
     Give,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnDelete {
     #[default]

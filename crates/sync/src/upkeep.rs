@@ -129,7 +129,13 @@ fn describe(site: &Site) -> Result<Status> {
     let changes = Some(queued + unread + site.count_pending(Pending::Flying)?);
     let backlog =
         Backlog { changes, lag_seconds: oldest.map(|at| (head.now - at) as f64 / 1e6), bytes: queue.bytes()? };
-    Ok(Status { state, backlog: Some(backlog), reason: Some(troubles.join("; ")).filter(|it| !it.is_empty()), ..known })
+    Ok(Status {
+        state,
+        backlog: Some(backlog),
+        unsettled: Some(open as u64),
+        reason: Some(troubles.join("; ")).filter(|it| !it.is_empty()),
+        ..known
+    })
 }
 
 pub fn set_paused(entry: ServiceEntry, paused: bool) -> Result<()> {

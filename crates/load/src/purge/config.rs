@@ -11,7 +11,7 @@ use crate::archive::folder::Folder;
 use crate::config::Schedule;
 use crate::{Entry, Setup};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Purge {
     pub database: String,
@@ -43,7 +43,8 @@ impl Purge {
 }
 
 /// A length of time, such as `90d`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Age(Span, pub String);
 

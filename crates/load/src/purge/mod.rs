@@ -23,6 +23,6 @@ pub use erase::{Erased, Erasure, erase};
 pub use family::likely_children;
 pub use restore::{Restored, restore};
 pub use sweep::{Tally, execute, rehearse};
-pub use upkeep::{adopt, check, install, plan, run, set_paused, status, uninstall, verify};
+pub use upkeep::{Batch, adopt, batches, check, install, plan, run, set_paused, status, uninstall, verify};
 
 pub(crate) use site::settle;

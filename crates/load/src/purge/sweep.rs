@@ -229,6 +229,8 @@ impl<'a> Sweep<'a> {
         if self.mode == Mode::Purge && !going.parts[0].owners.is_empty() {
             Point::Compared.reached();
             let (locked, is_alone) = (self.remove(&going)?, self.site.source.writer().writes_alone());
+            let rows = going.parts.iter().map(|part| part.owners.len() as u64).sum();
+            meter::add(self.site.entry.name, &self.site.entry.purge.database, rows);
             // Some of that time is spent however few the rows, so a slow disk must not shrink batches for ever.
             let least = if keys.len() < FIRST_PARENTS { 2.0 } else { 0.5 };
             growth = growth.min(LOCK_TIMES[usize::from(is_alone)].div_duration_f64(locked).clamp(least, 2.0));

@@ -7,6 +7,7 @@ use oncommit_core::*;
 use super::family::Family;
 use super::site::{Site, settle};
 use super::{PurgeEntry, Tally, enrol, sweep};
+use crate::archive::File;
 use crate::archive::ledger::Hold;
 use crate::installed_entries;
 use crate::replay::News;
@@ -102,6 +103,26 @@ pub fn status(entry: PurgeEntry) -> Status {
         Ok(Status { state, tables: Some(family.members.len()), loaded_at, reason: Some(reason), ..Status::default() })
     };
     read().unwrap_or_else(|error: Error| Status::stuck(&error))
+}
+
+/// One table's part of a batch.
+pub struct Batch {
+    pub at: i64,
+    pub table: TableName,
+    pub rows: u64,
+    pub file: std::path::PathBuf,
+}
+
+/// The newest first.
+pub fn batches(entry: PurgeEntry) -> Result<Vec<Batch>> {
+    let site = Site::open(entry)?;
+    let batch = |file: &File| Batch {
+        at: file.batch,
+        table: file.layout.table.clone(),
+        rows: file.rows,
+        file: site.folder.path(file),
+    };
+    Ok(site.files()?.iter().rev().map(batch).collect())
 }
 
 pub fn set_paused(entry: PurgeEntry, paused: bool) -> Result<()> {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Calendar, Grain};
 use crate::{Entry, Setup};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rollup {
     pub database: String,
@@ -27,17 +27,20 @@ pub struct Rollup {
     pub year_starts: Month,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Zone(TimeZone);
 
 /// Days after Monday.
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Weekday(i8);
 
 /// Months after January.
-#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Month(i8);
 

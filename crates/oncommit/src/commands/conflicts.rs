@@ -53,7 +53,8 @@ pub fn run(config: &Config, command: Command) -> Result<Health> {
             let (mut found, mut health) = (IndexMap::<String, Conflict>::new(), Health::Good);
             for entry in config.services().filter(|entry| topic.as_ref().is_none_or(|topic| topic == entry.name)) {
                 // One service may have heard of a resolution before another.
-                match conflicts::list(entry, None, true, i32::MAX as usize) {
+                let read = |all| conflicts::list(entry, None, all, limit as usize);
+                match read(true).and_then(|newest| Ok([newest, read(false)?].concat())) {
                     Ok(known) => known.into_iter().for_each(|it| {
                         let kept = it.kept;
                         let conflict = found.entry(it.id.clone()).or_insert(it);

@@ -1,6 +1,6 @@
 //! `oncommit deliveries`.
 
-use oncommit_core::Notation::{Json, Number, Text};
+use oncommit_core::Notation::{Bool, Json, Number, Text};
 use oncommit_core::{Error, Result, sql};
 use oncommit_react::deliveries::{Action, Delivery, Selection, Stage};
 
@@ -26,6 +26,9 @@ pub enum Command {
     Show {
         /// As `list` gives it
         id: String,
+        /// Print only its PDF
+        #[arg(long)]
+        document: bool,
         #[command(flatten)]
         output: Formatted,
     },
@@ -93,8 +96,8 @@ impl Which {
 pub fn run(config: &Config, command: Command) -> Result<Health> {
     match command {
         Command::List { which, limit, output } => list(&which.select(config)?, limit, output.format),
-        Command::Show { id, output } => {
-            show(&Which { names: vec![id], all: false, state: None }.select(config)?, output.format)
+        Command::Show { id, document, output } => {
+            show(&Which { names: vec![id], all: false, state: None }.select(config)?, document, output.format)
         }
         Command::Retry { which, rerender } => which.change(config, "`run` will retry", |it| it.retry(rerender)),
         Command::Discard { which } => which.change(config, "discarded", |it| it.discard()),
@@ -139,15 +142,20 @@ fn list(selections: &[Selection], limit: usize, format: Format) -> Result<()> {
     output::list(format, COLUMNS, rows)
 }
 
-fn show(selections: &[Selection], format: Format) -> Result<()> {
+fn show(selections: &[Selection], document: bool, format: Format) -> Result<()> {
     for selection in selections {
         for delivery in selection.first(1, 0)? {
             let (row, content) = (row(selection.name(), &delivery), selection.content(delivery)?);
-            let more = [content.message.ok(), content.email];
+            if document {
+                return output::print_bytes(&content.pdf.ok_or_else(|| Error::refused("it has no document"))?);
+            }
+            let more = [content.message.ok(), content.email, content.preview, Some(content.pdf.is_some().to_string())];
             if format != Format::Table {
-                let columns =
-                    std::array::from_fn(|it| [&COLUMNS[..], &[("message", Json), ("email", Text)]].concat()[it]);
-                return output::list::<10>(
+                let columns = std::array::from_fn(|it| {
+                    [&COLUMNS[..], &[("message", Json), ("email", Text), ("preview", Json), ("has_document", Bool)]]
+                        .concat()[it]
+                });
+                return output::list::<12>(
                     format,
                     columns,
                     [std::array::from_fn(|it| row.iter().chain(&more).nth(it)?.clone())],
@@ -156,7 +164,8 @@ fn show(selections: &[Selection], format: Format) -> Result<()> {
             for ((name, _), value) in COLUMNS.iter().zip(row) {
                 value.map_or(Ok(()), |value| print(format_args!("{name:9}{}", visible(&value))))?;
             }
-            more.iter()
+            more[..2]
+                .iter()
                 .flatten()
                 .try_for_each(|text| print(format_args!("\n{}", sql::join(text.lines(), "\n", visible))))?;
         }

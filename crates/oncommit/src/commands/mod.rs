@@ -4,6 +4,7 @@ mod adopt;
 mod check;
 mod conflicts;
 mod deliveries;
+mod describe;
 mod erase;
 mod export;
 mod figures;
@@ -16,14 +17,14 @@ mod rehearse;
 mod report;
 mod restore;
 mod run;
-mod status;
+pub mod status;
 mod uninstall;
 mod verify;
 
 use std::path::Path;
 
 use clap::Subcommand;
-use oncommit_core::Result;
+use oncommit_core::{Error, Result};
 
 use crate::config::Config;
 use crate::demo;
@@ -49,7 +50,7 @@ impl Health {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a small shop, and load it under live traffic
+    /// Make a small shop, and run all three jobs on it under live traffic
     #[command(after_help = "Example: oncommit demo --once")]
     Demo(demo::Arguments),
     /// Read a database, and write a config for it
@@ -66,7 +67,7 @@ pub enum Command {
     Run(run::Arguments),
     /// Show each entry's state, lag and backlog
     #[command(after_help = "Example: oncommit status --format json")]
-    Status(Formatted),
+    Status(status::Arguments),
     /// Hold an entry's work, while changes go on being captured
     #[command(after_help = "Example: oncommit pause everything")]
     Pause {
@@ -121,34 +122,53 @@ pub enum Command {
     /// Remove entries' triggers, tables and slots from their sources
     #[command(after_help = "Example: oncommit uninstall everything")]
     Uninstall(uninstall::Arguments),
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = "Example: oncommit completions bash > ~/.local/share/bash-completion/completions/oncommit")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print a JSON Schema of the config, for an editor
+    #[command(after_help = "Example: oncommit schema > oncommit.schema.json")]
+    Schema,
 }
 
 impl Command {
     pub fn run(self, path: &Path) -> Result<Health> {
-        let config = || Config::read(path);
         match self {
             Self::Demo(arguments) => demo::run(&arguments),
             Self::Init(arguments) => init::run(path, &arguments),
-            Self::Check(Formatted { format }) => check::run(&config()?, format),
-            Self::Plan(arguments) => plan::run(&config()?, &arguments),
-            Self::Run(arguments) => run::run(&config()?, &arguments),
-            Self::Status(Formatted { format }) => status::run(&config()?, format),
-            Self::Pause { name } => set_paused(&config()?, &name, true),
-            Self::Resume { name } => set_paused(&config()?, &name, false),
-            Self::Query(arguments) => query::run(&config()?, &arguments),
-            Self::Verify(arguments) => verify::run(&config()?, &arguments),
-            Self::Report(arguments) => report::run(&config()?, &arguments),
-            Self::Forecast(arguments) => forecast::run(&config()?, &arguments),
-            Self::Purge(arguments) => purge::run(&config()?, &arguments),
-            Self::Restore(arguments) => restore::run(&config()?, &arguments),
-            Self::Erase(arguments) => erase::run(&config()?, &arguments),
-            Self::Export(arguments) => export::export(&config()?, &arguments),
-            Self::Backup(arguments) => export::backup(&config()?, &arguments),
-            Self::Try(arguments) => rehearse::run(&config()?, &arguments),
-            Self::Deliveries(command) => deliveries::run(&config()?, command),
-            Self::Conflicts(command) => conflicts::run(&config()?, command),
-            Self::Adopt(arguments) => adopt::run(&config()?, &arguments),
-            Self::Uninstall(arguments) => uninstall::run(&config()?, &arguments),
+            Self::Completions { shell } => describe::completions(shell),
+            Self::Schema => describe::schema(),
+            command => command.run_with(&Config::read(path)?),
+        }
+    }
+
+    pub fn run_with(self, config: &Config) -> Result<Health> {
+        match self {
+            Self::Demo(_) | Self::Init(_) | Self::Completions { .. } | Self::Schema => {
+                Err(Error::config("it takes no config"))
+            }
+            Self::Check(Formatted { format }) => check::run(config, format),
+            Self::Plan(arguments) => plan::run(config, &arguments),
+            Self::Run(arguments) => run::run(config, &arguments),
+            Self::Status(arguments) => status::run(config, &arguments),
+            Self::Pause { name } => set_paused(config, &name, true),
+            Self::Resume { name } => set_paused(config, &name, false),
+            Self::Query(arguments) => query::run(config, &arguments),
+            Self::Verify(arguments) => verify::run(config, &arguments),
+            Self::Report(arguments) => report::run(config, &arguments),
+            Self::Forecast(arguments) => forecast::run(config, &arguments),
+            Self::Purge(arguments) => purge::run(config, &arguments),
+            Self::Restore(arguments) => restore::run(config, &arguments),
+            Self::Erase(arguments) => erase::run(config, &arguments),
+            Self::Export(arguments) => export::export(config, &arguments),
+            Self::Backup(arguments) => export::backup(config, &arguments),
+            Self::Try(arguments) => rehearse::run(config, &arguments),
+            Self::Deliveries(command) => deliveries::run(config, command),
+            Self::Conflicts(command) => conflicts::run(config, command),
+            Self::Adopt(arguments) => adopt::run(config, &arguments),
+            Self::Uninstall(arguments) => uninstall::run(config, &arguments),
         }
     }
 }

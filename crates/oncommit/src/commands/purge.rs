@@ -15,12 +15,28 @@ pub struct Arguments {
     /// Archive and delete the rows, and not only count them
     #[arg(long)]
     execute: bool,
+    /// List the files of its past batches, newest first
+    #[arg(long, conflicts_with = "execute")]
+    batches: bool,
     #[command(flatten)]
     output: Formatted,
 }
 
-pub fn run(config: &Config, Arguments { name, execute, output }: &Arguments) -> Result<Health> {
+pub fn run(config: &Config, Arguments { name, execute, batches, output }: &Arguments) -> Result<Health> {
     let entry = config.purge(name)?;
+    if *batches {
+        let row = |it: purge::Batch| {
+            [
+                output::moment(it.at),
+                Some(it.table.to_string()),
+                Some(it.rows.to_string()),
+                Some(it.file.display().to_string()),
+            ]
+        };
+        let rows = purge::batches(entry).map_err(|error| error.about(name))?.into_iter().map(row);
+        return output::list(output.format, [("at", Text), ("table", Text), ("rows", Number), ("file", Text)], rows)
+            .map(|()| Health::Good);
+    }
     let tally =
         if *execute { purge::execute(entry) } else { purge::rehearse(entry) }.map_err(|error| error.about(name))?;
     let [goes, stays] = if *execute { ["purged", "stayed"] } else { ["would go", "would stay"] };

@@ -1,9 +1,11 @@
 //! `oncommit run`: a thread for each entry, so that a stuck one holds back no other.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use oncommit_core::{Error, Result, State, Until, lanes};
+use oncommit_core::{Access, Error, Kind, Result, State, Until, lanes, meter};
+use oncommit_duckdb::File;
 use oncommit_load::Entry;
 use oncommit_load::purge::{self, PurgeEntry};
 use oncommit_react::ReactionEntry;
@@ -38,7 +40,7 @@ struct Entries<'a> {
 
 pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
     let (duties, setup) = (config.duties(&arguments.names)?, config.setup());
-    if duties.is_empty() {
+    if duties.is_empty() && matches!(config.ports(), (None, None)) {
         return Err(
             Error::config("the config has nothing to run").help("add [loads.NAME], [reactions.NAME] or [topics.NAME]")
         );
@@ -84,9 +86,28 @@ impl Entries<'_> {
     }
 
     fn follow(&self) -> Health {
-        let jobs: [&(dyn Fn() -> Health + Sync); 4] =
-            [&|| self.load(&self.loads), &|| self.purge(), &|| self.react(), &|| self.sync()];
+        let (console, sql) = self.config.ports();
+        let jobs: [&(dyn Fn() -> Health + Sync); 6] = [
+            &|| self.load(&self.loads),
+            &|| self.purge(),
+            &|| self.react(),
+            &|| self.sync(),
+            &|| served("console", console.map(|console| console.serve(self.config))),
+            &|| served("sql", sql.map(|sql| sql.serve(&self.config.folder, self.warehouses()?))),
+        ];
         together(&jobs, |job| job())
+    }
+
+    /// A reader's hold on a file would keep a load out, so one that is loaded is held for writing.
+    fn warehouses(&self) -> Result<HashMap<String, (File, Access)>> {
+        let mut files = HashMap::new();
+        for (name, database) in &self.config.databases {
+            let Database::DuckDb { path, memory_limit } = database else { continue };
+            let is_loaded = self.config.setup().loads().any(|entry| entry.load.to == *name);
+            let file = File::new(path, memory_limit.as_deref()).map_err(|error| error.about(name))?;
+            files.insert(name.clone(), (file, if is_loaded { Access::Write } else { Access::Read }));
+        }
+        Ok(files)
     }
 
     /// In the order in which one job makes work for the next.
@@ -104,16 +125,18 @@ impl Entries<'_> {
     fn load(&self, loads: &[Entry]) -> Health {
         together(loads, |entry| {
             let errors = oncommit_load::run(entry, self.until).unwrap_or_else(|error| vec![error]);
-            Health::worst(errors.into_iter().map(|error| report(&error.about(entry.name))))
+            Health::worst(errors.into_iter().map(|error| health([entry.name, &entry.load.from], Err(error))))
         })
     }
 
     fn purge(&self) -> Health {
-        together(&self.purges, |entry| health(entry.name, purge::run(entry, self.until)))
+        together(&self.purges, |entry| health([entry.name, &entry.purge.database], purge::run(entry, self.until)))
     }
 
     fn react(&self) -> Health {
-        together(&self.reactions, |entry| health(entry.name, oncommit_react::run(entry, self.until)))
+        together(&self.reactions, |entry| {
+            health([entry.name, &entry.reaction.database], oncommit_react::run(entry, self.until))
+        })
     }
 
     fn sync(&self) -> Health {
@@ -127,22 +150,32 @@ impl Entries<'_> {
                     if has_failed.load(Ordering::Relaxed) { Ok(false) } else { oncommit_sync::run(*entry, self.until) };
                 has_moved.fetch_or(ran == Ok(true), Ordering::Relaxed);
                 has_failed.fetch_or(ran.is_err(), Ordering::Relaxed);
-                health(&entry.label(), ran.map(drop))
+                health_of(entry, ran.map(drop))
             }));
         }
         for (entry, _) in services.iter().filter(|(_, has_failed)| is_once && !has_failed.load(Ordering::Relaxed)) {
             let stuck = Some(oncommit_sync::status(**entry)).filter(|status| status.state == State::Stuck);
-            worst = worst.max(health(
-                &entry.label(),
-                stuck.and_then(|it| it.reason).map_or(Ok(()), |why| Err(Error::refused(why))),
-            ));
+            worst = worst
+                .max(health_of(entry, stuck.and_then(|it| it.reason).map_or(Ok(()), |why| Err(Error::refused(why)))));
         }
         worst
     }
 }
 
-fn health(name: &str, result: Result<()>) -> Health {
-    result.map_or_else(|error| report(&error.about(name)), |()| Health::Good)
+/// For an entry, by its name and its source.
+fn health([name, database]: [&str; 2], result: Result<()>) -> Health {
+    let Err(error) = result else { return Health::Good };
+    meter::with(name, database, |reading| reading.ended = Some(error.one_line()));
+    report(&error.about(name))
+}
+
+fn health_of(service: &ServiceEntry, result: Result<()>) -> Health {
+    health([service.name, service.database], result.map_err(|error| error.about(service.database)))
+}
+
+fn served(port: &str, result: Option<Result<()>>) -> Health {
+    let error = result.and_then(Result::err).filter(|error| error.kind != Kind::Interrupted);
+    error.map_or(Health::Good, |error| report(&error.about(port)))
 }
 
 fn together<E: Copy + Send>(entries: &[E], work: impl Fn(E) -> Health + Sync) -> Health {

@@ -12,16 +12,19 @@ use oncommit_core::{Access, Error, MAX_ENTRY_NAME, Result, Source, Sources, Ware
 use oncommit_load::purge::{Purge, PurgeEntry};
 use oncommit_load::rollup::{Rollup, RollupEntry};
 use oncommit_load::{Databases, Load, Setup};
+use oncommit_port::Sql;
 use oncommit_react::{Mail, Reaction, ReactionEntry};
 use oncommit_sync::{BusConfig, ServiceEntry, Topic};
 use serde::Deserialize;
 
 use self::text::{Text, may_hold_secret};
+use crate::console::Console;
 use crate::database::{Database, no_source, no_warehouse};
 use crate::duty::Duty;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "oncommit.toml")]
 struct Written {
     databases: IndexMap<String, String>,
     loads: IndexMap<String, Load>,
@@ -31,6 +34,13 @@ struct Written {
     reactions: IndexMap<String, Reaction>,
     bus: Option<BusConfig>,
     topics: IndexMap<String, Topic>,
+    console: Option<Console>,
+    sql: Option<Sql>,
+}
+
+pub fn schema() -> schemars::Schema {
+    // The draft that editors of TOML read.
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Written>()
 }
 
 pub struct Config {
@@ -98,6 +108,9 @@ impl Config {
             .iter()
             .try_for_each(Mail::validate)
             .map_err(|(key, error)| self.point(&["mail", key], error))?;
+        at(&["console", "password"], self.written.console.iter().try_for_each(Console::validate))?;
+        at(&["sql", "password"], self.written.sql.iter().try_for_each(Sql::validate))?;
+        at(&["sql"], self.written.sql.iter().try_for_each(|_| self.check_has_duckdb()))?;
         at(&["bus", "url"], self.written.bus.iter().try_for_each(BusConfig::validate))?;
         self.written.topics.keys().try_for_each(|name| at(&["topics", name], check_name(name, &mut taken)))?;
         for entry in self.services() {
@@ -125,6 +138,15 @@ impl Config {
         }
     }
 
+    fn check_has_duckdb(&self) -> Result<()> {
+        let has_one = self.databases.values().any(|database| matches!(database, Database::DuckDb { .. }));
+        if has_one {
+            Ok(())
+        } else {
+            Err(Error::config("the SQL port serves DuckDB warehouses, and there is none").help("remove [sql]"))
+        }
+    }
+
     fn check_analytic(&self, name: &str) -> Result<()> {
         match self.database(name)? {
             Database::DuckDb { .. } | Database::Postgres(_) => Ok(()),
@@ -148,6 +170,10 @@ impl Config {
 
     pub fn database(&self, name: &str) -> Result<&Database> {
         self.databases.get(name).ok_or_else(|| unknown("database", name, self.databases.keys()))
+    }
+
+    pub fn ports(&self) -> (Option<&Console>, Option<&Sql>) {
+        (self.written.console.as_ref(), self.written.sql.as_ref())
     }
 
     pub fn setup(&self) -> Setup<'_> {

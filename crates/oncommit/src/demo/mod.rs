@@ -1,10 +1,11 @@
 //! `oncommit demo`: a small shop, a real config, and the commands that a user would type.
 
+mod folder;
 mod shop;
 
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use clap::Parser;
 use oncommit_core::{Error, Result, lanes, stop};
@@ -13,12 +14,7 @@ use self::shop::Shop;
 use crate::commands::Health;
 use crate::output::print;
 
-const CONFIG: &str = include_str!("oncommit.toml");
-const FILES: [&str; 5] = ["shop.db", "shop.db-wal", "shop.db-shm", "reports.duckdb", "reports.duckdb.wal"];
-const ORDERS: u32 = 20_000;
-const TRADES: u32 = 200;
-const SALES: &str = "SELECT category, sum(quantity * l.price) AS revenue \
-    FROM order_lines l JOIN products p ON p.id = product_id GROUP BY 1 ORDER BY 2 DESC";
+const TOTAL: &str = "SELECT count(*) AS orders, count(_purged_at) AS purged FROM orders";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,51 +27,69 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { dir, once }: &Arguments) -> Result<Health> {
-    let config = dir.join("oncommit.toml");
-    prepare(dir, &config)?;
-    let mut shop = Shop::create(&dir.join(FILES[0]), ORDERS).map_err(broken)?;
-    print(format_args!("A shop with {ORDERS} orders is in {}, beside its config.", dir.display()))?;
-    let mut health = play(&config, &["run", "--once"])?.max(play(&config, &["query", SALES])?);
-    let advice = format!("cd {} and try `oncommit status`, `oncommit query SQL` or `oncommit verify`.", dir.display());
+    let sql_url = folder::prepare(dir)?;
+    let (mut shop, orders) = Shop::create(dir).map_err(broken)?;
+    print(format_args!("A shop with {orders} orders from two years is in {}, beside its config.", dir.display()))?;
+    let health = tell_story(dir, &mut shop)?;
+    print(format_args!("\nIn {} there are now:", dir.display()))?;
+    folder::results(dir).iter().try_for_each(|(file, what)| print(format_args!("  {file:<52} {what}")))?;
+    let open = if *once { "oncommit run                # opens the console, and the port for:\n  " } else { "" };
+    print(format_args!(
+        "\n{}, try:\n  cd {}\n  oncommit report sales --per quarter --measure revenue\n  oncommit conflicts list\n  {open}psql {sql_url}",
+        if *once { "Next" } else { "The shop is open until Ctrl-C. In another terminal" },
+        dir.display(),
+    ))?;
     if *once {
-        print(format_args!("\nThe shop makes {TRADES} more transactions: checkouts, shipments and cancellations."))?;
-        (0..TRADES).try_for_each(|_| shop.trade()).map_err(broken)?;
-        for command in [&["status"][..], &["run", "--once"], &["query", SALES], &["verify"]] {
-            health = health.max(play(&config, command)?);
-        }
-        return print(format_args!("\nNow {advice}")).map(|()| health);
+        return Ok(health);
     }
-    print(format_args!("\nThe shop is open until Ctrl-C. In another terminal, {advice}"))?;
     thread::scope(|scope| {
         let traffic = scope.spawn(move || {
-            while stop::sleep(Duration::from_millis(50)).is_ok() {
+            while stop::sleep(Duration::from_millis(250)).is_ok() {
                 shop.trade().map_err(broken).inspect_err(|_| stop::request())?;
             }
             Ok(())
         });
-        let health = play(&config, &["run"]);
+        let health = play(dir, &["run"]);
         stop::request();
         lanes::join(traffic).and(health)
     })
 }
 
-/// Starts afresh only in a folder that the demo made, or that has none of its files.
-fn prepare(dir: &Path, config: &Path) -> Result<()> {
-    let is_ours = fs::read_to_string(config).is_ok_and(|text| text.lines().next() == CONFIG.lines().next());
-    let files = FILES.map(|name| dir.join(name));
-    if let Some(file) = files.iter().map(PathBuf::as_path).chain([config]).find(|file| file.exists() && !is_ours) {
-        return Err(Error::config(format!("{} is not the demo's", file.display())).help("name a new folder with --dir"));
-    }
-    let cleared = files.iter().filter(|file| file.exists()).try_for_each(fs::remove_file);
-    cleared.and_then(|()| fs::create_dir_all(dir)).and_then(|()| fs::write(config, CONFIG)).map_err(|error| {
-        Error::refused(format!("cannot write in {}: {error}", dir.display())).help("name another folder with --dir")
-    })
+fn tell_story(dir: &Path, shop: &mut Shop) -> Result<Health> {
+    let chart = dir.join(folder::CHART).display().to_string();
+    let scene = |words: &str, commands: &[&[&str]]| {
+        print(format_args!("\n{words}"))?;
+        commands.iter().try_fold(Health::Good, |worst, command| Ok::<_, Error>(worst.max(play(dir, command)?)))
+    };
+    let loaded = scene(
+        "LOAD. Its tables go to a warehouse, which keeps their figures and can forecast them.",
+        &[
+            &["run", "--once"],
+            &["forecast", "sales", "--measure", "revenue", "--per", "month", "--ahead", "3", "--chart", &chart],
+        ],
+    )?;
+    let purged = scene(
+        "Orders older than a year leave the shop for an archive. The warehouse keeps them.",
+        &[&["purge", "old_orders", "--execute"], &["query", TOTAL]],
+    )?;
+    shop.sell_wholesale().map_err(broken)?;
+    let reacted = scene(
+        "REACT. A café buys so much that the espresso runs low. The buyer gets an email, and the café an invoice.",
+        &[&["run", "reorder", "invoice", "--once"]],
+    )?;
+    shop.disagree().map_err(broken)?;
+    let synced = scene(
+        "SYNC. The shop and billing both change one customer's address. The shop has the last word, and the other is kept.",
+        &[&["run", "--once"], &["conflicts", "list"]],
+    )?;
+    Ok(loaded.max(purged).max(reacted).max(synced).max(scene("Every value can be checked.", &[&["verify"]])?))
 }
 
-fn play(config: &Path, words: &[&str]) -> Result<Health> {
+fn play(dir: &Path, words: &[&str]) -> Result<Health> {
     let typed = |word: &&str| if word.contains(' ') { format!("'{word}'") } else { word.to_string() };
     print(format_args!("\n$ oncommit {}", oncommit_core::sql::join(words, " ", typed)))?;
-    crate::Arguments::parse_from([&["oncommit"], words].concat()).command.run(config)
+    let arguments = crate::Arguments::try_parse_from([&["oncommit"], words].concat());
+    arguments.map_err(|error| Error::config(error.to_string()))?.command.run(&dir.join(folder::CONFIG))
 }
 
 fn broken(error: rusqlite::Error) -> Error {

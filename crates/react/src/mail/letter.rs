@@ -6,9 +6,11 @@ use lettre::Address;
 use lettre::address::Envelope;
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Mailbox, MultiPart, SinglePart};
+use mail_parser::{MessageParser, MimeHeaders};
 use oncommit_core::{Error, Result};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::ReactionEntry;
 use crate::template::{Context, Templates};
@@ -32,6 +34,15 @@ impl Letter {
     pub fn envelope(&self) -> Result<Envelope> {
         let to = self.to.iter().map(|address| address.parse().map_err(unfit)).collect::<Result<_>>()?;
         Envelope::new(Some(self.from.parse().map_err(unfit)?), to).map_err(unfit)
+    }
+
+    pub fn preview(&self) -> Option<String> {
+        let mail = MessageParser::new().parse(&self.text)?;
+        let html = mail.html_part(0).filter(|part| part.is_text_html()).and_then(|part| part.text_contents());
+        let attachments = Vec::from_iter(mail.attachments().filter_map(MimeHeaders::attachment_name));
+        let (subject, text) = (mail.subject(), mail.body_text(0));
+        let preview = json!({ "from": self.from, "to": self.to, "subject": subject, "text": text, "html": html, "attachments": attachments });
+        Some(preview.to_string())
     }
 
     /// A file has no envelope, so a header shows it.

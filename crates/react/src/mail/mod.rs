@@ -21,7 +21,7 @@ use crate::courier::{Failure, save};
 const CONNECTIONS: usize = 4;
 const FORMS: &str = "write smtp://user:password@host:587, smtps://host:465 or file:FOLDER";
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mail {
     url: String,

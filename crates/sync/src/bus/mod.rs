@@ -47,7 +47,7 @@ pub trait Bus {
 const LARGEST_BODY: usize = 1_000_000;
 const BYTES_PER_READ: usize = 16 << 20;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BusConfig {
     url: String,

@@ -210,6 +210,7 @@ impl<'a> Worker<'a> {
         if self.site.source.writer().writes_alone() && start.elapsed() > IDLE / 2 {
             stop::sleep(IDLE)?;
         }
+        meter::add(self.site.entry.name, self.site.entry.database, (stepped.drafts.len() + stepped.written) as u64);
         self.has_moved |= !stepped.drafts.is_empty() || !work.events.is_empty();
         (self.place, self.written, self.published) =
             (to, self.written + stepped.written, self.published + stepped.drafts.len());

@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Period(pub Duration);
 
@@ -29,7 +30,8 @@ impl TryFrom<String> for Period {
 }
 
 /// The time between one message and the next.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, schemars::JsonSchema)]
+#[schemars(with = "String")]
 #[serde(try_from = "String")]
 pub struct Rate(pub Period);
 
