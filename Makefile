@@ -28,8 +28,11 @@ build: $(DUCKDB)
 
 test: $(DUCKDB)
 	scripts/debian-packages postgresql mariadb-server sqlite3 openssl \
-	  pgbouncer python3-aiosmtpd cups-daemon poppler-utils nats-server python3-venv
-	$(TEST_PYTHON) -c 'import nats' 2>/dev/null || (python3 -m venv $(CACHE)/python && $(TEST_PYTHON) -m pip install --quiet nats-py)
+	  pgbouncer python3-aiosmtpd cups-daemon poppler-utils nats-server python3-venv \
+	  chromium chromium-driver default-jdk-headless libpostgresql-jdbc-java prometheus
+	$(TEST_PYTHON) -c 'import nats, psycopg, psycopg2, sqlalchemy, pandas, jsonschema' 2>/dev/null || \
+	  (python3 -m venv $(CACHE)/python && $(TEST_PYTHON) -m pip install --quiet \
+	    nats-py 'psycopg[binary]' psycopg2-binary sqlalchemy pandas jsonschema)
 	$(TEST) -- $(if $(DATA),--include-ignored) $(ONLY)
 
 # The same tests again, on the newest servers.

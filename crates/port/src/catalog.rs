@@ -16,13 +16,15 @@ use crate::query::Job;
 use crate::statement::SETTINGS;
 use crate::types::TYPES;
 
-const EMPTY: &str = "pg_aggregate pg_collation pg_constraint pg_depend pg_enum pg_event_trigger pg_extension \
+const EMPTY: &str = "pg_aggregate pg_auth_members pg_collation pg_constraint pg_depend pg_enum pg_event_trigger pg_extension \
     pg_foreign_server pg_foreign_table pg_index pg_indexes pg_inherits pg_matviews pg_opclass pg_partitioned_table pg_policy \
     pg_proc pg_publication pg_publication_namespace pg_publication_rel pg_range pg_rewrite pg_sequence pg_shdescription \
     pg_statistic_ext pg_trigger pg_views";
 const SIGNS: &str = "pg_catalog information_schema pg_attribute pg_class pg_database pg_namespace pg_roles pg_settings pg_tables pg_type";
 /// PostgreSQL's functions, each with what stands for a call of it. Any other `pg_` one gives NULL.
-const CALLS: [(&str, &str); 9] = [
+const CALLS: [(&str, &str); 11] = [
+    ("current_user", "'oncommit'"),
+    ("session_user", "'oncommit'"),
     ("version", "'PostgreSQL 15.0 (oncommit on DuckDB)'"),
     ("current_database", "_current_setting('database')"),
     ("current_schema", "'public'"),

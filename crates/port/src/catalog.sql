@@ -39,7 +39,8 @@ VIEW pg_settings AS SELECT * FROM _settings
 
 VIEW pg_am AS SELECT 2 AS oid, 'heap' AS amname
 
-VIEW pg_roles AS SELECT 10 AS oid, 'oncommit' AS rolname, false AS rolsuper
+VIEW pg_roles AS SELECT 10 AS oid, 'oncommit' AS rolname, false AS rolsuper, true AS rolinherit, false AS rolcreaterole, false AS
+    rolcreatedb, true AS rolcanlogin, -1 AS rolconnlimit, NULL::date AS rolvaliduntil, false AS rolreplication, false AS rolbypassrls
 
 VIEW pg_description AS SELECT NULL AS objoid, NULL AS classoid, NULL AS objsubid, NULL AS description WHERE false
 

@@ -1,5 +1,6 @@
 //! Throwaway servers, a driver for the binary, and an oracle that shares no code with it.
 
+mod browser;
 mod client;
 mod daemon;
 mod database;
@@ -16,6 +17,7 @@ mod writes;
 use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
+pub use browser::{Browser, ENTER, TAB};
 pub use client::{Client, Engine};
 pub use daemon::Daemon;
 pub use database::Database;
@@ -30,6 +32,13 @@ pub use writes::{random_writes, while_writing};
 
 /// Long enough for a loaded machine. No test that passes waits for it.
 const DEADLINE: Duration = Duration::from_secs(120);
+
+/// It keeps no connection, and uses no proxy.
+pub fn http() -> &'static reqwest::blocking::Client {
+    static CLIENT: std::sync::OnceLock<reqwest::blocking::Client> = std::sync::OnceLock::new();
+    let builder = || reqwest::blocking::Client::builder().no_proxy().pool_max_idle_per_host(0).timeout(DEADLINE);
+    CLIENT.get_or_init(|| builder().build().unwrap())
+}
 
 /// Waits until `look` gives what is wanted.
 #[track_caller]

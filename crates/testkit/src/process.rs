@@ -76,6 +76,13 @@ impl Running {
         assert!(self.comes_to(|running| running.log().contains(words)), "it ended first");
     }
 
+    /// Waits for these words in its log, and gives the next.
+    #[track_caller]
+    pub fn word_after(&mut self, words: &str) -> String {
+        self.wait_for(words);
+        self.log().split_once(words).unwrap().1.split_whitespace().next().unwrap().into()
+    }
+
     #[track_caller]
     pub fn wait_until_frozen(&mut self) {
         assert!(self.freezes(), "it ended first");

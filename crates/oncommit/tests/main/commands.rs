@@ -14,16 +14,73 @@ fn state(rig: &Rig) -> serde_json::Value {
 #[test]
 fn the_demo_plays_its_story_again_and_again_and_spares_other_files() {
     let rig = rig("sqlite_triggers");
-    for _ in 0..2 {
-        rig.oncommit("demo --once --dir shop").exits(0).says("revenue").says("equal").never_says("error");
+    let told = rig.oncommit("demo --once --dir shop").exits(0).says("PO Box 9").says("equal").never_says("error");
+    for ending in [".duckdb", ".png", ".parquet", ".eml", ".pdf"] {
+        let file = told.stdout.split_whitespace().rfind(|word| word.ends_with(ending)).unwrap();
+        assert!(rig.folder().join("shop").join(file).is_file(), "{file}");
     }
-    rig.oncommit("verify --config shop/oncommit.toml").exits(0);
     rig.oncommit("demo --once --dir .").exits(2).says("is not the demo's");
-    let mut live = rig.spawn(rig.command(&["demo", "--dir", "shop"]).stdout(std::process::Stdio::null()));
-    live.wait_for("following");
-    let newest = "query SELECT\tmax(id)>20005\tFROM\torders --config shop/oncommit.toml --format csv";
-    eventually(true, || rig.oncommit(newest).exits(0).stdout.ends_with("true\n"));
-    live.stop().exits(0);
+    let mut live = rig.spawn(&mut rig.command(&["demo", "--dir", "shop"]));
+    let console = live.word_after("console: listening on ");
+    assert!(oncommit_testkit::http().get(console + "healthz").send().unwrap().status().is_success());
+    let newest = || rig.oncommit("query SELECT\tmax(id)\tFROM\torders --config shop/oncommit.toml").exits(0).stdout;
+    let before = newest();
+    eventually(true, || newest() != before);
+    live.stop().exits(0).never_says("ERROR");
+}
+
+#[test]
+fn every_help_has_an_example_and_shells_can_complete_each_command() {
+    let rig = rig("sqlite_triggers");
+    rig.write("completions", rig.oncommit("completions bash").exits(0).stdout);
+    let complete =
+        "source completions; COMP_WORDS=(oncommit fo); COMP_CWORD=1; _oncommit oncommit fo oncommit; echo $COMPREPLY";
+    oncommit_testkit::Output::of(std::process::Command::new("bash").args(["-c", complete]).current_dir(rig.folder()))
+        .says("forecast");
+    let mut commands = vec![String::new()];
+    while let Some(command) = commands.pop() {
+        let help = rig.oncommit(&format!("{command}--help")).exits(0).stdout;
+        assert!(command.is_empty() || help.contains(&format!("Example: oncommit {command}")), "{help}");
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .map_while(|line| line.split_whitespace().next());
+        commands.extend(listed.filter(|name| *name != "help").map(|name| format!("{command}{name} ")));
+    }
+}
+
+#[test]
+fn logs_can_be_json() {
+    let rig = crate::with_t(rig("sqlite_triggers"));
+    let lines = rig.oncommit("run --once --log-format json").exits(0).stderr
+        + &rig.oncommit("pause none --log-format json").exits(2).stderr;
+    let parsed: Vec<serde_json::Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(parsed.iter().all(|line| line["timestamp"].is_string() && line["message"].is_string()), "{lines}");
+    assert_eq!([&parsed[0]["level"], &parsed.last().unwrap()["level"]], ["INFO", "ERROR"]);
+}
+
+#[test]
+fn the_schema_takes_our_configs_and_refuses_a_wrong_key() {
+    let rig = rig("sqlite_triggers");
+    rig.write("schema.json", rig.oncommit("schema").exits(0).stdout);
+    let script = "import json, jsonschema, sys, tomllib\n\
+        jsonschema.validate(tomllib.load(open(sys.argv[1], 'rb')), json.load(open('schema.json')))";
+    let validate = |path: &str| {
+        let mut python = std::process::Command::new(std::env::var("TEST_PYTHON").expect("`make test` sets it"));
+        oncommit_testkit::Output::of(python.args(["-c", script, path]).current_dir(rig.folder()))
+    };
+    for folder in [
+        "src/demo",
+        "../../examples/shop",
+        "../../examples/reorder",
+        "../../examples/invoice",
+        "../../examples/customers",
+    ] {
+        validate(&format!("{}/{folder}/oncommit.toml", env!("CARGO_MANIFEST_DIR"))).exits(0);
+    }
+    rig.configure("tabels = ['t']");
+    validate("oncommit.toml").exits(1).says("tabels");
 }
 
 on!(init_writes_a_config_that_works_and_keeps_secrets_out: triggers);

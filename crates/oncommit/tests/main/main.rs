@@ -1,12 +1,14 @@
 //! The real binary against real servers. A test named `hazard_N_…` is one of the ways in which
 //! tools of this kind have lost data.
 
+mod api;
 mod archive;
 mod audit;
 mod binlog;
 mod commands;
 mod config;
 mod connections;
+mod console;
 mod convergence;
 mod couriers;
 mod crashes;
@@ -33,6 +35,7 @@ mod samples;
 mod services;
 mod shop;
 mod slot;
+mod sql_port;
 mod topics;
 mod values;
 mod verify;
