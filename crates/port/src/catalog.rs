@@ -16,7 +16,7 @@ use crate::query::Job;
 use crate::statement::SETTINGS;
 use crate::types::TYPES;
 
-const EMPTY: &str = "pg_aggregate pg_auth_members pg_collation pg_constraint pg_depend pg_enum pg_event_trigger pg_extension \
+const EMPTY: &str = "pg_aggregate pg_auth_members pg_collation pg_constraint pg_cursors pg_depend pg_enum pg_event_trigger pg_extension \
     pg_foreign_server pg_foreign_table pg_index pg_indexes pg_inherits pg_matviews pg_opclass pg_partitioned_table pg_policy \
     pg_proc pg_publication pg_publication_namespace pg_publication_rel pg_range pg_rewrite pg_sequence pg_shdescription \
     pg_statistic_ext pg_trigger pg_views";

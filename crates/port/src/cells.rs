@@ -82,7 +82,10 @@ impl Shape {
                 self.write_plain(&mut bytes, text);
                 String::from_utf8_lossy(&bytes).into_owned()
             };
-            out.extend(render::array_literal(items.iter().map(|text| text.map(item))).bytes());
+                        let literal = render::array_literal(items.iter().map(|text| text.map(item)));
+            // Some drivers cannot read these in quotes.
+            let is_bare = matches!(self.ty.kind, Kind::Bool | Kind::Int | Kind::Float | Kind::Numeric);
+            out.extend(literal.bytes().filter(|byte| !is_bare || *byte != b'"'));
             return Some(());
         }
         let head =
@@ -131,15 +134,13 @@ fn numeric(out: &mut Vec<u8>, text: &str) {
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
     let padded = format!("{whole:0>0$}{fraction:0<1$}", 4 * before, 4 * after);
-    let groups =
-        padded.as_bytes().chunks(4).map(|group| group.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit & 15)));
-    let head = [
-        (before + after) as i16,
-        before as i16 - 1,
-        if text.starts_with('-') { 0x4000 } else { 0 },
-        fraction.len() as i16,
-    ];
-    out.extend(head.into_iter().chain(groups).flat_map(i16::to_be_bytes));
+        let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit & 15));
+    let groups: Vec<_> = padded.as_bytes().chunks(4).map(group).collect();
+    let end = groups.iter().rposition(|group| *group > 0).map_or(0, |last| last + 1);
+    let start = groups.iter().position(|group| *group > 0).unwrap_or(0);
+    let power = if end == 0 { 0 } else { before as i16 - 1 - start as i16 };
+    let head = [(end - start) as i16, power, if text.starts_with('-') { 0x4000 } else { 0 }, fraction.len() as i16];
+    out.extend(head.iter().chain(&groups[start..end]).flat_map(|number| number.to_be_bytes()));
 }
 
 /// Writes a value after its length, or -1 for NULL.

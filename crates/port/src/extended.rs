@@ -25,7 +25,7 @@ pub struct Prepared {
 pub struct Portal {
     statement: Statement,
     formats: Vec<i16>,
-    cursor: Option<Cursor>,
+        pub cursor: Option<Cursor>,
 }
 
 impl Session<'_> {
@@ -36,16 +36,12 @@ impl Session<'_> {
             Request::Describe(Describe { target_type: TARGET_TYPE_BYTE_STATEMENT, name, .. }) => {
                 self.describe_statement(&name.unwrap_or_default())
             }
-            Request::Describe(Describe { name, .. }) => {
-                self.with_portal(name, |session, portal| match &portal.cursor {
-                    Some(cursor) => session.describe(&cursor.fields),
-                    None => session.wire.send(NoData::new()),
-                })
-            }
-            Request::Execute(Execute { name, max_rows, .. }) => self.with_portal(name, |session, portal| {
+                        Request::Describe(Describe { name, .. }) => self.describe_portal(name.unwrap_or_default()),
+            Request::Execute(Execute { name, max_rows, .. }) => self.with_portal(name.unwrap_or_default(), |session, portal| {
                 let Some(cursor) = &mut portal.cursor else { return session.obey(portal.statement.clone()) };
                 let most = usize::try_from(max_rows).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
-                if session.fetch(cursor, most)? { Ok(()) } else { session.wire.send(PortalSuspended::new()) }
+                let count = session.fetch(cursor, most)?;
+                if count < most { session.complete(format!("SELECT {count}")) } else { session.wire.send(PortalSuspended::new()) }
             }),
             Request::Close(Close { target_type, name, .. }) => {
                 match target_type {
@@ -79,21 +75,31 @@ impl Session<'_> {
             .ok_or_else(|| Fault::new("26000", format!("prepared statement {name:?} does not exist")))
     }
 
-    fn bind(&mut self, bind: Bind) -> Result<()> {
-        let name = bind.portal_name.clone().unwrap_or_default();
+        fn bind(&mut self, bind: Bind) -> Result<()> {
+        let Prepared { statement, types, .. } = self.prepared(bind.statement_name.as_deref().unwrap_or_default())?;
+        let mut statement = statement.clone();
+        if let Statement::Select(sql) | Statement::Declare(_, sql) = &mut statement {
+            *sql = parameters::bind(sql, types, &bind.parameters, &bind.parameter_format_codes)?;
+        }
+        self.add_portal(bind.portal_name.unwrap_or_default(), statement, bind.result_column_format_codes)?;
+        self.wire.send(BindComplete::new())
+    }
+
+    pub fn add_portal(&mut self, name: String, statement: Statement, formats: Vec<i16>) -> Result<()> {
         self.portals.remove(&name);
         if self.portals.len() >= MOST_PORTALS {
             return Err(Fault::new("54000", "the session has too many open cursors: close some"));
         }
-        let Prepared { statement, types, .. } = self.prepared(bind.statement_name.as_deref().unwrap_or_default())?;
-        let statement = match statement {
-            Statement::Select(sql) => {
-                Statement::Select(parameters::bind(sql, types, &bind.parameters, &bind.parameter_format_codes)?)
-            }
-            other => other.clone(),
-        };
-        self.portals.insert(name, Portal { statement, formats: bind.result_column_format_codes, cursor: None });
-        self.wire.send(BindComplete::new())
+        self.portals.insert(name, Portal { statement, formats, cursor: None });
+        Ok(())
+    }
+
+    pub fn describe_portal(&mut self, name: String) -> Result<()> {
+        self.with_portal(name, |session, portal| match (&portal.cursor, &portal.statement) {
+            (Some(cursor), _) => session.describe(&cursor.fields),
+            (_, Statement::Fetch(name, _)) => session.describe_portal(name.clone()),
+            _ => session.wire.send(NoData::new()),
+        })
     }
 
     fn describe_statement(&mut self, name: &str) -> Result<()> {
@@ -113,17 +119,12 @@ impl Session<'_> {
     }
 
     /// Starts its query if that is still to do. After an error the portal is gone.
-    fn with_portal(
-        &mut self,
-        name: Option<String>,
-        work: impl FnOnce(&mut Self, &mut Portal) -> Result<()>,
-    ) -> Result<()> {
-        let name = name.unwrap_or_default();
+        pub fn with_portal<T>(&mut self, name: String, work: impl FnOnce(&mut Self, &mut Portal) -> Result<T>) -> Result<T> {
         let mut portal =
             self.portals.remove(&name).ok_or_else(|| Fault::new("34000", format!("portal {name:?} does not exist")))?;
         if let (Statement::Select(sql), None) = (&portal.statement, &portal.cursor) {
             portal.cursor = Some(self.open(sql.clone(), Task::Run(portal.formats.clone()))?);
         }
-        work(self, &mut portal).map(|()| drop(self.portals.insert(name, portal)))
+        work(self, &mut portal).inspect(|_| drop(self.portals.insert(name, portal)))
     }
 }

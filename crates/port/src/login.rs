@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use oncommit_core::Error;
 use pgwire::api::auth::Password;
 use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramServerAuth, gen_salted_password};
-use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, PasswordMessageFamily, SecretKey, Startup};
+use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, PasswordMessageFamily, Startup};
 use pgwire::messages::{PgWireFrontendMessage as Request, SslNegotiationMetaMessage as Negotiation};
 
 use crate::Port;
@@ -41,7 +41,7 @@ pub fn log_in(port: &Port, wire: &mut Wire) -> Result<Option<String>> {
             }
             (Request::SslNegotiation(_), _) => wire.send_bytes(b"N")?,
             (Request::CancelRequest(request), _) => {
-                let SecretKey::I32(secret) = request.secret_key else { return Ok(None) };
+                let Some(secret) = request.secret_key.as_i32() else { return Ok(None) };
                 let cancelled = Fault::new("57014", "canceling statement due to user request");
                 locked(&port.sessions)
                     .get(&(request.pid, secret))

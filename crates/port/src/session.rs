@@ -102,10 +102,15 @@ impl Session<'_> {
         let mut statements = statement::split(sql);
         statements.extend(statements.is_empty().then_some(Statement::Empty));
         statements.into_iter().try_for_each(|statement| {
-            let Statement::Select(sql) = statement else { return self.obey(statement) };
+                        let Statement::Select(sql) = statement else {
+                if let Statement::Fetch(name, _) = &statement {
+                    self.describe_portal(name.clone())?;
+                }
+                return self.obey(statement);
+            };
             let mut cursor = self.open(sql, Task::Run(Vec::new()))?;
             self.describe(&cursor.fields)?;
-            self.fetch(&mut cursor, usize::MAX).map(drop)
+            self.fetch(&mut cursor, usize::MAX).and_then(|count| self.complete(format!("SELECT {count}")))
         })
     }
 
@@ -113,7 +118,21 @@ impl Session<'_> {
     pub fn obey(&mut self, statement: Statement) -> Result<()> {
         let tag = match statement {
             Statement::Empty | Statement::Select(_) => return self.wire.send(EmptyQueryResponse::new()),
-            Statement::Ignored(tag) => tag,
+                        Statement::Ignored(tag) => tag,
+            Statement::Declare(name, sql) => {
+                self.add_portal(name.clone(), Statement::Select(sql), Vec::new())?;
+                self.with_portal(name, |_, _| Ok("DECLARE CURSOR"))?
+            }
+            Statement::Fetch(name, most) => {
+                let count = self.with_portal(name, |session, portal| {
+                    portal.cursor.as_mut().map_or(Ok(0), |cursor| session.fetch(cursor, most))
+                })?;
+                return self.complete(format!("FETCH {count}"));
+            }
+            Statement::Close(name) => {
+                self.portals.retain(|known, _| *known != name && name != "all");
+                "CLOSE CURSOR"
+            }
             Statement::Begin => {
                 self.is_in_transaction = true;
                 "BEGIN"
@@ -135,7 +154,11 @@ impl Session<'_> {
                 "SET"
             }
         };
-        self.wire.send(CommandComplete::new(tag.into()))
+                self.complete(tag.into())
+    }
+
+    pub fn complete(&mut self, tag: String) -> Result<()> {
+        self.wire.send(CommandComplete::new(tag))
     }
 
     pub fn start(&mut self, sql: String, task: Task) -> Running {
@@ -163,15 +186,13 @@ impl Session<'_> {
         self.wire.send(RowDescription::new(fields.iter().map(copy).collect()))
     }
 
-    /// Sends up to `most` rows, and says whether those were the last.
-    pub fn fetch(&mut self, cursor: &mut Cursor, most: usize) -> Result<bool> {
+    /// Sends up to `most` rows, and counts them.
+    pub fn fetch(&mut self, cursor: &mut Cursor, most: usize) -> Result<usize> {
         let mut count = 0;
         while count < most {
             let (from, ends) = (cursor.sent, &cursor.chunk.ends);
             if from == ends.len() {
-                let Piece::Rows(chunk) = cursor.running.next(&self.wire)? else {
-                    return self.wire.send(CommandComplete::new(format!("SELECT {count}"))).map(|()| true);
-                };
+                let Piece::Rows(chunk) = cursor.running.next(&self.wire)? else { break };
                 (cursor.chunk, cursor.sent) = (chunk, 0);
                 continue;
             }
@@ -181,6 +202,6 @@ impl Session<'_> {
                 &cursor.chunk.bytes[from.checked_sub(1).map_or(0, |row| ends[row])..ends[cursor.sent - 1]],
             )?;
         }
-        Ok(false)
+                Ok(count)
     }
 }

@@ -68,6 +68,7 @@ impl<'a> Statements<'a> {
         if explains {
             ask(&["from"], format!("SELECT 1 FROM {from}"))?;
             ask(&["where"], format!("SELECT 1 FROM {from} WHERE {filter}"))?;
+            ask(&["time"], format!("SELECT {time} FROM {from}"))?;
             for (name, value) in entry.rollup.by.keys().zip(&by) {
                 ask(&["by", name], format!("SELECT {value} FROM {from} GROUP BY 1"))?;
             }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, TcpStream};
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
 use http_body_util::Full;
@@ -13,7 +14,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use oncommit_core::{Error, Kind, State};
+use oncommit_core::{Error, Kind, State, lanes};
 use oncommit_port::listen::Guesses;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -113,7 +114,8 @@ pub fn attend(server: &Server, stream: TcpStream, tls: Option<Arc<ServerConfig>>
 
 async fn converse(server: &Server<'_>, from: IpAddr, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     let service = service_fn(|request| {
-        let Reply { status, kind, body } = answer(server, from, &request);
+                // On another thread, since a driver cannot start its own runtime inside this one.
+        let Reply { status, kind, body } = thread::scope(|scope| lanes::join(scope.spawn(|| answer(server, from, &request))));
         let mut response = Response::new(Full::new(Bytes::from(body)));
         *response.status_mut() = status;
         let headers = HEADERS.into_iter().chain([("content-type", kind)]);

@@ -13,9 +13,9 @@ use crate::reactions::{TABLE, section};
 pub const WITH_PASSWORD: &str = "[console]\nlisten = '127.0.0.1:0'\npassword = 'sesame'\n";
 pub const BY_LINK: &str = "[console]\nlisten = '127.0.0.1:0'\n";
 pub const ROLLUP: &str =
-    "[rollups.sales]\ndatabase = 'reports'\nfrom = 'o'\ntime = 'at'\nmeasures = { total = 'sum(n)' }\n";
-pub const PURGE: &str = "[purges.old]\ndatabase = 'shop'\ntable = 'o'\ncolumn = 'at'\nolder_than = '30d'\n";
-pub const ORDERS: &str = "CREATE TABLE o (id int PRIMARY KEY, n int, at date)";
+    "[rollups.sales]\ndatabase = 'reports'\nfrom = 'o'\ntime = 'placed'\nmeasures = { total = 'sum(n)' }\n";
+pub const PURGE: &str = "[purges.old]\ndatabase = 'shop'\ntable = 'o'\ncolumn = 'placed'\nolder_than = '30d'\n";
+pub const ORDERS: &str = "CREATE TABLE o (id int PRIMARY KEY, n int, placed date)";
 const PRODUCTION: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/production");
 
 pub struct Console {
@@ -183,7 +183,8 @@ fn prometheus_reads_the_metrics_and_the_probe_fails_while_an_entry_is_stuck() {
     words
         .filter(|word| word.starts_with("oncommit_"))
         .for_each(|name| assert!(text.contains(&format!("\n{name}{{")), "{name}"));
-    rig.write("metrics.txt", text);
+        // promtool reads only the older format, in which a counter's help has its full name.
+    rig.write("metrics.txt", text.replace(" oncommit_handled ", " oncommit_handled_total "));
     let promtool = format!("promtool check rules {PRODUCTION}/alerts.yml && promtool check metrics < metrics.txt");
     Output::of(Command::new("sh").args(["-c", &promtool]).current_dir(rig.folder())).exits(0);
 }

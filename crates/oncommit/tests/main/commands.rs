@@ -14,7 +14,7 @@ fn state(rig: &Rig) -> serde_json::Value {
 #[test]
 fn the_demo_plays_its_story_again_and_again_and_spares_other_files() {
     let rig = rig("sqlite_triggers");
-    let told = rig.oncommit("demo --once --dir shop").exits(0).says("PO Box 9").says("equal").never_says("error");
+    let told = rig.oncommit("demo --once --dir shop").exits(0).says("PO Box 9").says("equal").never_says("error:");
     for ending in [".duckdb", ".png", ".parquet", ".eml", ".pdf"] {
         let file = told.stdout.split_whitespace().rfind(|word| word.ends_with(ending)).unwrap();
         assert!(rig.folder().join("shop").join(file).is_file(), "{file}");

@@ -114,9 +114,8 @@ fn a_dead_delivery_is_previewed_and_retried() {
     let other_site = Receiver::start();
     browser.go(&other_site.url());
     let pause = format!("{}api/entries/r/pause", console.url);
-    browser.run(&format!(
-        "return fetch('{pause}', {{ method: 'POST', mode: 'no-cors', credentials: 'include' }}).then(() => 0)"
-    ));
+        browser.run(&format!("document.write('<form method=post action={pause}></form>'); document.forms[0].submit()"));
+    browser.shows("another site's page may not");
     rig.oncommit("status").never_says("paused");
 }
 

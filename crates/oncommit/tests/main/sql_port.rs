@@ -155,7 +155,7 @@ fn with_a_certificate_it_requires_tls() {
 
 #[test]
 fn no_query_stalls_the_load_and_each_can_be_cancelled() {
-    let port = Port::open("");
+    let port = Port::open("timeout = '1min'");
     let (mut busy, mut stalled) = (port.connect(), port.connect());
     let mut transaction = stalled.transaction().unwrap();
     let portal = transaction.bind("SELECT * FROM t, range(1000000000000)", &[]).unwrap();
