@@ -12,17 +12,11 @@ pub fn run(bench: &Bench, engine: &str) {
     let rig = bench.shop(engine, "triggers", bench.rows);
     let title = format!("{} rows of {}", bench.rows, shop::name(&rig));
     let mut report = Report::new(&format!("First copy: {title}"));
-    let copy = bench.repeat(|| {
-        rig.oncommit("uninstall").exits(0);
-        fs::remove_file(&rig.warehouse.path).ok();
-        shop::ours(&rig, &["run", "--once"]).inspect(|_| shop::assert_same(&rig, &mut rig.warehouse.connect()))
-    });
+    let copy = ours(bench, &rig);
     report.row("oncommit", copy);
     report.row("limit: the source's own read, to nowhere", bench.repeat(|| Cost::of_program(&read_to_nowhere(&rig))));
     report.row("limit: DuckDB's append, from memory", bench.repeat(|| Some(append(&rig))));
-    for peer in ["dlt", "sling", "scanner", "connectorx"].into_iter().filter(|_| !bench.alone) {
-        report.row(peer, bench.repeat(|| copy_with(bench, &rig, engine, peer)));
-    }
+    peers(bench, &rig, engine, &["dlt", "sling", "scanner", "connectorx"], &mut report);
 
     let mut report = Report::new(&format!("Verify: {title}"));
     report.row("oncommit verify", bench.repeat(|| shop::ours(&rig, &["verify"])));
@@ -35,6 +29,20 @@ pub fn run(bench: &Bench, engine: &str) {
     report.row("limit: the engine's client, SELECT 1", bench.repeat(|| Cost::of_program(&client(&rig, "SELECT 1"))));
     report.row("oncommit status", bench.repeat(|| shop::ours(&rig, &["status"])));
     report.row("oncommit run --once", bench.repeat(|| shop::ours(&rig, &["run", "--once"])));
+}
+
+pub fn ours(bench: &Bench, rig: &Rig) -> Option<Cost> {
+    bench.repeat(|| {
+        rig.oncommit("uninstall").exits(0);
+        fs::remove_file(&rig.warehouse.path).ok();
+        shop::ours(rig, &["run", "--once"]).inspect(|_| shop::assert_same(rig, &mut rig.warehouse.connect()))
+    })
+}
+
+pub fn peers(bench: &Bench, rig: &Rig, engine: &str, names: &[&str], report: &mut Report) {
+    for peer in names.iter().filter(|_| !bench.alone) {
+        report.row(peer, bench.repeat(|| copy_with(bench, rig, engine, peer)));
+    }
 }
 
 fn client(rig: &Rig, sql: &str) -> Command {

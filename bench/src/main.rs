@@ -7,8 +7,12 @@ mod cost;
 mod debezium;
 mod freshness;
 mod measure;
+mod network;
+mod ports;
 mod purge;
+mod shapes;
 mod shop;
+mod soak;
 mod sync;
 mod webhooks;
 
@@ -31,6 +35,17 @@ enum Workload {
     Forecast,
     Webhooks,
     Sync,
+    /// The SQL port
+    Sql,
+    Console,
+    /// Wide rows, long values, other keys, many tables and Chinook
+    Shapes,
+    /// A small batch on a small table, and on one of four times the rows
+    Sizes,
+    /// Each job with 20 ms between it and its database
+    Network,
+    /// A small batch for every 50 rows, and then idleness
+    Soak,
 }
 
 #[derive(Parser)]
@@ -68,7 +83,13 @@ fn main() {
                 Workload::Purge => purge::run(&bench, engine),
                 Workload::Rollups if *engine == bench.engines[0] => analysis::rollups(&bench, engine),
                 Workload::Forecast if *engine == bench.engines[0] => analysis::forecast(&bench),
-                Workload::Rollups | Workload::Forecast => {}
+                Workload::Sql if *engine == bench.engines[0] => ports::sql(&bench),
+                Workload::Network if engine != "sqlite" => network::run(&bench, engine),
+                Workload::Soak if *engine == bench.engines[0] => soak::run(&bench, engine),
+                Workload::Rollups | Workload::Forecast | Workload::Sql | Workload::Network | Workload::Soak => {}
+                Workload::Console => ports::console(&bench, engine),
+                Workload::Shapes => shapes::run(&bench, engine),
+                Workload::Sizes => shapes::sizes(&bench, engine),
                 Workload::Sync => sync::run(&bench, engine),
                 Workload::Cost => cost::run(&bench, engine),
                 Workload::Webhooks => webhooks::run(&bench, engine),

@@ -7,7 +7,7 @@ use oncommit_testkit::{Database, Output, Rig, eventually};
 use crate::measure::{Cost, Report};
 use crate::{Bench, shop};
 
-const EDIT: &str = "UPDATE orders SET customer_id = customer_id + 1, note = 'edited'";
+pub const EDIT: &str = "UPDATE orders SET customer_id = customer_id + 1, note = 'edited'";
 const EDITED: &str = "SELECT count(*) FROM orders WHERE note = 'edited'";
 const FIELDS: &str = "{ customer = 'customer_id', status = 'status', total = 'total', placed = 'placed_at', note = 'note', paid = 'paid', weight = 'weight' }";
 
@@ -26,8 +26,13 @@ pub fn run(bench: &Bench, engine: &str) {
     ));
     let cost = bench.repeat(|| {
         let (rig, other) = pair();
-        let service = |name: &str| format!("[topics.orders.services.{name}]\ntable = 'orders'\nkey = 'id'\npublish = {FIELDS}\nsubscribe = {FIELDS}\n");
-        rig.write_config(format!("[databases]\na = '{}'\nb = '{}'\n{}{}", rig.source.url(), other.url(), service("a"), service("b")));
+        rig.write_config(format!(
+            "[databases]\na = '{}'\nb = '{}'\n{}{}",
+            rig.source.url(),
+            other.url(),
+            service("a"),
+            service("b")
+        ));
         joins.push(shop::ours(&rig, &["run", "--once"]));
         rig.sql(EDIT);
         let cost = shop::ours(&rig, &["run", "--once"]);
@@ -41,6 +46,11 @@ pub fn run(bench: &Bench, engine: &str) {
     }
     Report::new(&format!("Join: {rows} entities published, and all made in an empty table"))
         .row("oncommit", crate::measure::median(joins));
+}
+
+/// The config of a service that shares all of `orders`.
+pub fn service(name: &str) -> String {
+    format!("[topics.orders.services.{name}]\ntable = 'orders'\nkey = 'id'\npublish = {FIELDS}\nsubscribe = {FIELDS}\n")
 }
 
 fn subscriber((rig, other): (Rig, Database), rows: u32) -> Option<Cost> {

@@ -43,7 +43,7 @@ pub struct Instance {
     /// Whether it is waiting to be closed and scrubbed.
     pub is_spent: AtomicBool,
     /// Shared by every statement that is running.
-        pub activity: RwLock<()>,
+    pub activity: RwLock<()>,
     /// Shared by those of them that give rows, which a user's may do for minutes.
     pub queries: RwLock<()>,
     locks: Mutex<HashSet<String>>,
@@ -77,7 +77,7 @@ impl Instance {
             root: Mutex::new(root),
             is_broken: AtomicBool::new(false),
             is_spent: AtomicBool::new(false),
-                        activity: RwLock::default(),
+            activity: RwLock::default(),
             queries: RwLock::default(),
             locks: Mutex::default(),
             unlocked: Condvar::new(),
@@ -97,7 +97,7 @@ impl Instance {
     pub fn count_copier(&self, change: i32) {
         let mut copiers = locked(&self.copiers);
         *copiers += change;
-                // To take a thread away, DuckDB would wait for the query that it works on.
+        // To take a thread away, DuckDB would wait for the query that it works on.
         let calm = self.queries.try_write();
         if *copiers == change.max(0) && (*copiers == 0 || calm.is_ok()) {
             let threads = if *copiers == 0 { "RESET GLOBAL threads" } else { "SET GLOBAL threads = 1" };

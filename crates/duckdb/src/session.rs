@@ -63,7 +63,7 @@ impl Local {
     }
 
     fn stream(&self, sql: &str, sink: &mut Rows) -> Result<u64> {
-                let _running = self.instance.queries.read();
+        let _running = self.instance.queries.read();
         let mut statement = self.connection.prepare(sql).map_err(|error| self.fail(error))?;
         for rows in statement.stream_arrow([]).map_err(|error| self.fail(error))? {
             sink(rows.map_err(|error| self.fail(error))?)?;

@@ -82,7 +82,7 @@ impl Shape {
                 self.write_plain(&mut bytes, text);
                 String::from_utf8_lossy(&bytes).into_owned()
             };
-                        let literal = render::array_literal(items.iter().map(|text| text.map(item)));
+            let literal = render::array_literal(items.iter().map(|text| text.map(item)));
             // Some drivers cannot read these in quotes.
             let is_bare = matches!(self.ty.kind, Kind::Bool | Kind::Int | Kind::Float | Kind::Numeric);
             out.extend(literal.bytes().filter(|byte| !is_bare || *byte != b'"'));
@@ -134,7 +134,7 @@ fn numeric(out: &mut Vec<u8>, text: &str) {
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let (before, after) = (whole.len().div_ceil(4), fraction.len().div_ceil(4));
     let padded = format!("{whole:0>0$}{fraction:0<1$}", 4 * before, 4 * after);
-        let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit & 15));
+    let group = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i16::from(digit & 15));
     let groups: Vec<_> = padded.as_bytes().chunks(4).map(group).collect();
     let end = groups.iter().rposition(|group| *group > 0).map_or(0, |last| last + 1);
     let start = groups.iter().position(|group| *group > 0).unwrap_or(0);

@@ -25,7 +25,7 @@ pub struct Prepared {
 pub struct Portal {
     statement: Statement,
     formats: Vec<i16>,
-        pub cursor: Option<Cursor>,
+    pub cursor: Option<Cursor>,
 }
 
 impl Session<'_> {
@@ -36,13 +36,19 @@ impl Session<'_> {
             Request::Describe(Describe { target_type: TARGET_TYPE_BYTE_STATEMENT, name, .. }) => {
                 self.describe_statement(&name.unwrap_or_default())
             }
-                        Request::Describe(Describe { name, .. }) => self.describe_portal(name.unwrap_or_default()),
-            Request::Execute(Execute { name, max_rows, .. }) => self.with_portal(name.unwrap_or_default(), |session, portal| {
-                let Some(cursor) = &mut portal.cursor else { return session.obey(portal.statement.clone()) };
-                let most = usize::try_from(max_rows).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
-                let count = session.fetch(cursor, most)?;
-                if count < most { session.complete(format!("SELECT {count}")) } else { session.wire.send(PortalSuspended::new()) }
-            }),
+            Request::Describe(Describe { name, .. }) => self.describe_portal(name.unwrap_or_default()),
+            Request::Execute(Execute { name, max_rows, .. }) => {
+                self.with_portal(name.unwrap_or_default(), |session, portal| {
+                    let Some(cursor) = &mut portal.cursor else { return session.obey(portal.statement.clone()) };
+                    let most = usize::try_from(max_rows).ok().filter(|most| *most > 0).unwrap_or(usize::MAX);
+                    let count = session.fetch(cursor, most)?;
+                    if count < most {
+                        session.complete(format!("SELECT {count}"))
+                    } else {
+                        session.wire.send(PortalSuspended::new())
+                    }
+                })
+            }
             Request::Close(Close { target_type, name, .. }) => {
                 match target_type {
                     TARGET_TYPE_BYTE_STATEMENT => drop(self.prepared.remove(&name.unwrap_or_default())),
@@ -75,7 +81,7 @@ impl Session<'_> {
             .ok_or_else(|| Fault::new("26000", format!("prepared statement {name:?} does not exist")))
     }
 
-        fn bind(&mut self, bind: Bind) -> Result<()> {
+    fn bind(&mut self, bind: Bind) -> Result<()> {
         let Prepared { statement, types, .. } = self.prepared(bind.statement_name.as_deref().unwrap_or_default())?;
         let mut statement = statement.clone();
         if let Statement::Select(sql) | Statement::Declare(_, sql) = &mut statement {
@@ -119,7 +125,11 @@ impl Session<'_> {
     }
 
     /// Starts its query if that is still to do. After an error the portal is gone.
-        pub fn with_portal<T>(&mut self, name: String, work: impl FnOnce(&mut Self, &mut Portal) -> Result<T>) -> Result<T> {
+    pub fn with_portal<T>(
+        &mut self,
+        name: String,
+        work: impl FnOnce(&mut Self, &mut Portal) -> Result<T>,
+    ) -> Result<T> {
         let mut portal =
             self.portals.remove(&name).ok_or_else(|| Fault::new("34000", format!("portal {name:?} does not exist")))?;
         if let (Statement::Select(sql), None) = (&portal.statement, &portal.cursor) {

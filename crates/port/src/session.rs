@@ -102,7 +102,7 @@ impl Session<'_> {
         let mut statements = statement::split(sql);
         statements.extend(statements.is_empty().then_some(Statement::Empty));
         statements.into_iter().try_for_each(|statement| {
-                        let Statement::Select(sql) = statement else {
+            let Statement::Select(sql) = statement else {
                 if let Statement::Fetch(name, _) = &statement {
                     self.describe_portal(name.clone())?;
                 }
@@ -118,7 +118,7 @@ impl Session<'_> {
     pub fn obey(&mut self, statement: Statement) -> Result<()> {
         let tag = match statement {
             Statement::Empty | Statement::Select(_) => return self.wire.send(EmptyQueryResponse::new()),
-                        Statement::Ignored(tag) => tag,
+            Statement::Ignored(tag) => tag,
             Statement::Declare(name, sql) => {
                 self.add_portal(name.clone(), Statement::Select(sql), Vec::new())?;
                 self.with_portal(name, |_, _| Ok("DECLARE CURSOR"))?
@@ -154,7 +154,7 @@ impl Session<'_> {
                 "SET"
             }
         };
-                self.complete(tag.into())
+        self.complete(tag.into())
     }
 
     pub fn complete(&mut self, tag: String) -> Result<()> {
@@ -202,6 +202,6 @@ impl Session<'_> {
                 &cursor.chunk.bytes[from.checked_sub(1).map_or(0, |row| ends[row])..ends[cursor.sent - 1]],
             )?;
         }
-                Ok(count)
+        Ok(count)
     }
 }

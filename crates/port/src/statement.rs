@@ -27,7 +27,7 @@ pub const REPORTED: usize = 8;
 #[derive(Clone)]
 pub enum Statement {
     Empty,
-        Select(String),
+    Select(String),
     /// A cursor's name, and its SELECT.
     Declare(String, String),
     /// Up to so many rows from a cursor.
@@ -66,10 +66,10 @@ impl Statement {
         let value = |from: usize| {
             Some(words[from..].concat().replace(['\'', '"'], "")).filter(|it| !it.eq_ignore_ascii_case("default"))
         };
-                let name = |word: &str| if word.starts_with('"') { word.replace('"', "") } else { word.to_lowercase() };
+        let name = |word: &str| if word.starts_with('"') { word.replace('"', "") } else { word.to_lowercase() };
         match lowered.iter().map(String::as_str).collect::<Vec<_>>()[..] {
             [] => Self::Empty,
-                        ["declare", _, ..] => {
+            ["declare", _, ..] => {
                 let marked = respell(&bare, |word, _| word.eq_ignore_ascii_case("for").then(|| "\0".into()));
                 let select = marked.split_once('\0').map_or(sql.into(), |(_, select)| select.replace('\0', "FOR"));
                 Self::Declare(name(words[1]), select)
@@ -77,7 +77,9 @@ impl Statement {
             ["fetch", _] | ["fetch", "next" | "from" | "in", ..] | ["fetch", "forward", "from" | "in", _] => {
                 Self::Fetch(name(words[words.len() - 1]), 1)
             }
-            ["fetch", "forward", count, _] | ["fetch", count, ..] if count == "all" || count.parse::<usize>().is_ok() => {
+            ["fetch", "forward", count, _] | ["fetch", count, ..]
+                if count == "all" || count.parse::<usize>().is_ok() =>
+            {
                 Self::Fetch(name(words[words.len() - 1]), count.parse().unwrap_or(usize::MAX))
             }
             ["close", _] => Self::Close(name(words[1])),

@@ -25,7 +25,7 @@ pub use process::{Output, Running};
 pub use proxy::Proxy;
 pub use receiver::{Receiver, Request};
 pub use rig::Rig;
-pub use samples::{Series, read_m3, read_sample};
+pub use samples::{Series, fill, read_m3, read_sample};
 pub use server::Server;
 pub use services::{Cups, Nats, Smtp, pdf_text, pgbouncer};
 pub use writes::{random_writes, while_writing};

@@ -15,6 +15,20 @@ pub fn read_sample(file: &str) -> Option<String> {
     Some(String::from_utf8(unpacked.stdout).unwrap())
 }
 
+/// Into the test's own database, whichever the script would make.
+pub fn fill(rig: &Rig, files: &[&str]) {
+    let (name, files) =
+        (&rig.source.name, files.iter().map(|file| read_sample(&format!("{file}.sql")).expect("DATA is set")));
+    let script =
+        files.collect::<String>().replace("sakila.", "").replace("OWNER TO postgres", &format!("OWNER TO {name}"));
+    let elsewhere = ["DROP DATABASE", "CREATE DATABASE", "DROP SCHEMA", "CREATE SCHEMA sakila", "USE ", "\\c "];
+    let script: String =
+        script.split_inclusive('\n').filter(|line| !elsewhere.iter().any(|start| line.starts_with(start))).collect();
+    let prelude =
+        rig.pick(format!("SET ROLE {name};"), "SET sql_mode = '';".into(), "PRAGMA synchronous = OFF;".into());
+    rig.source.script((prelude + script.trim_start_matches('\u{feff}')).as_bytes());
+}
+
 /// One series of the M3 competition.
 pub struct Series {
     pub id: String,

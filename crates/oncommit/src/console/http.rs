@@ -114,8 +114,9 @@ pub fn attend(server: &Server, stream: TcpStream, tls: Option<Arc<ServerConfig>>
 
 async fn converse(server: &Server<'_>, from: IpAddr, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
     let service = service_fn(|request| {
-                // On another thread, since a driver cannot start its own runtime inside this one.
-        let Reply { status, kind, body } = thread::scope(|scope| lanes::join(scope.spawn(|| answer(server, from, &request))));
+        // On another thread, since a driver cannot start its own runtime inside this one.
+        let Reply { status, kind, body } =
+            thread::scope(|scope| lanes::join(scope.spawn(|| answer(server, from, &request))));
         let mut response = Response::new(Full::new(Bytes::from(body)));
         *response.status_mut() = status;
         let headers = HEADERS.into_iter().chain([("content-type", kind)]);

@@ -183,7 +183,7 @@ fn prometheus_reads_the_metrics_and_the_probe_fails_while_an_entry_is_stuck() {
     words
         .filter(|word| word.starts_with("oncommit_"))
         .for_each(|name| assert!(text.contains(&format!("\n{name}{{")), "{name}"));
-        // promtool reads only the older format, in which a counter's help has its full name.
+    // promtool reads only the older format, in which a counter's help has its full name.
     rig.write("metrics.txt", text.replace(" oncommit_handled ", " oncommit_handled_total "));
     let promtool = format!("promtool check rules {PRODUCTION}/alerts.yml && promtool check metrics < metrics.txt");
     Output::of(Command::new("sh").args(["-c", &promtool]).current_dir(rig.folder())).exits(0);

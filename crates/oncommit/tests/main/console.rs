@@ -42,7 +42,7 @@ fn one_signs_in_by_keyboard_and_watches_changes_arrive() {
     let rig = shop();
     rig.configure(&[ROLLUP, PURGE, WITH_PASSWORD].concat());
     rig.load();
-    let console = Console::open(&rig);
+    let mut console = Console::open(&rig);
     let browser = Browser::open(&console.url);
     browser.shows("Sign in to oncommit");
     browser.press(&format!("guess{ENTER}"));
@@ -60,9 +60,10 @@ fn one_signs_in_by_keyboard_and_watches_changes_arrive() {
     browser.click("Loads");
     browser.shows("Handled 0 ");
     browser.click("Pause");
-    browser.shows("paused");
+    console.running.wait_for("paused until");
     add_orders(&rig);
     browser.shows("Backlog 400 ");
+    browser.shows("paused Resume");
     browser.run("document.querySelector('h1').closest('main').focus()");
     browser.press(&format!("{TAB}{ENTER}"));
     browser.shows("Handled 400 ");
@@ -114,7 +115,7 @@ fn a_dead_delivery_is_previewed_and_retried() {
     let other_site = Receiver::start();
     browser.go(&other_site.url());
     let pause = format!("{}api/entries/r/pause", console.url);
-        browser.run(&format!("document.write('<form method=post action={pause}></form>'); document.forms[0].submit()"));
+    browser.run(&format!("document.write('<form method=post action={pause}></form>'); document.forms[0].submit()"));
     browser.shows("another site's page may not");
     rig.oncommit("status").never_says("paused");
 }

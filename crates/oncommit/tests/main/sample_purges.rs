@@ -2,8 +2,8 @@
 
 use oncommit_testkit::{Database, Engine, Rig, while_writing};
 
-use crate::samples::fill;
 use crate::shop::{lose_warehouse, purge};
+use oncommit_testkit::fill;
 
 /// Orders with ids from `first` on, made `age` days ago, with rows in each of the order tables.
 fn checkouts(from: &str, id: &str, age: &str) -> String {

@@ -1,6 +1,6 @@
 //! Loads of the public sample databases.
 
-use oncommit_testkit::{Engine, Rig, random_writes, read_sample};
+use oncommit_testkit::{Engine, Rig, fill, random_writes};
 
 macro_rules! samples {
     ($($name:ident: $engine:literal, $files:expr, $total:expr;)+) => {$(
@@ -32,20 +32,6 @@ mod chinook_on_sqlite {
         triggers_into_mysql, poll_into_mysql);
     samples!(@each "sqlite", ["chinook/chinook-sqlite"], ["SELECT sum(\"Total\") FROM \"Invoice\"", "2328.60"],
         triggers_into_postgres, poll_into_postgres);
-}
-
-/// Into the test's own database, whichever the script would make.
-pub fn fill(rig: &Rig, files: &[&str]) {
-    let (name, files) =
-        (&rig.source.name, files.iter().map(|file| read_sample(&format!("{file}.sql")).expect("DATA is set")));
-    let script =
-        files.collect::<String>().replace("sakila.", "").replace("OWNER TO postgres", &format!("OWNER TO {name}"));
-    let elsewhere = ["DROP DATABASE", "CREATE DATABASE", "DROP SCHEMA", "CREATE SCHEMA sakila", "USE ", "\\c "];
-    let script: String =
-        script.split_inclusive('\n').filter(|line| !elsewhere.iter().any(|start| line.starts_with(start))).collect();
-    let prelude =
-        rig.pick(format!("SET ROLE {name};"), "SET sql_mode = '';".into(), "PRAGMA synchronous = OFF;".into());
-    rig.source.script((prelude + script.trim_start_matches('\u{feff}')).as_bytes());
 }
 
 fn stays_equal(rig: Rig, files: &[&str], [total, known]: [&str; 2]) {

@@ -363,7 +363,7 @@ fn nats_takes_a_password_and_tls() {
 #[ignore = "needs DATA, the folder of sample databases"]
 fn chinooks_customers_stay_in_step_with_another_shape() {
     let (mut services, chinook) = (Services::new(None), crate::rig("mysql_triggers"));
-    crate::samples::fill(&chinook, &["chinook/chinook-mysql"]);
+    oncommit_testkit::fill(&chinook, &["chinook/chinook-mysql"]);
     services.at(0, "CREATE TABLE contact (ref text PRIMARY KEY, full_name text, mail text, town text)");
     let contact = "table = 'contact'\nkey = 'ref'\npublish = { email = 'mail' }\nsubscribe = { name = 'full_name', email = 'mail', city = 'town' }";
     let customer = "table = 'Customer'\nkey = 'CustomerId'\nsubscribe = { email = 'Email' }\n\

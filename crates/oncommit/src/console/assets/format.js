@@ -15,6 +15,9 @@ export function seconds(value) {
   return `${+(value / size).toFixed(value < 10 ? 1 : 0)} ${unit}`;
 }
 
+// With no backlog to go by, a stuck entry's lag is not known.
+export const lag = (status) => seconds(status.lag_seconds ?? (status.state === "stuck" ? null : 0));
+
 export function bytes(value) {
   if (value == null) return "–";
   const power = Math.min(Math.floor(Math.log2(value || 1) / 10), 4);

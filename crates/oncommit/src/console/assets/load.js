@@ -1,7 +1,7 @@
 // One load, and each of its tables.
 
 import { get } from "./api.js";
-import { ago, bytes, count, number, seconds } from "./format.js";
+import { ago, bytes, count, lag, number } from "./format.js";
 import { pauser } from "./overview.js";
 import { badge, card, empty, fill, h, heading, live, notice, prose, table, tile } from "./parts.js";
 
@@ -35,7 +35,7 @@ export default function load(world, entry) {
     if (!status) return;
     fill(tiles,
       tile("Handled", number(status.handled), h("span.faint", "rows, since this process began")),
-      tile("Lag", seconds(status.lag_seconds ?? 0), h("span.faint", `last batch ${ago(status.loaded_at)}`)),
+      tile("Lag", lag(status), h("span.faint", `last batch ${ago(status.loaded_at)}`)),
       tile("Backlog", number(status.backlog), h("span.faint", "changes")),
       tile("Held on the source", bytes(status.held_bytes), h("span.faint", entry.about)));
     if (shown === (shown = `${status.state} ${status.reason}`)) return;

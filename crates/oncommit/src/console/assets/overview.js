@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { sparkline } from "./chart.js";
-import { ago, compact, count, rate, seconds } from "./format.js";
+import { ago, compact, count, lag, rate, seconds } from "./format.js";
 import { action, badge, empty, fill, h, heading, icon, link, prose, svg, tile } from "./parts.js";
 
 const PLACES = {
@@ -74,7 +74,7 @@ function summary(world) {
   return [
     health,
     tile("Throughput", rate(lately(total)), sparkline(total)),
-    tile("Longest lag", seconds(slowest?.lag_seconds ?? 0), h("span.faint", slowest?.lag_seconds ? slowest.name : "nothing waits")),
+    tile("Longest lag", seconds(slowest?.lag_seconds ?? 0), h("span.faint", slowest?.lag_seconds ? slowest.name : stuck ? "of those that work" : "nothing waits")),
     tile("Backlog", compact(sum(statuses.map((status) => status.backlog))), h("span.faint", "changes and messages")),
   ];
 }
@@ -92,7 +92,7 @@ function flowCard(world, entry) {
     const speed = rate(lately(world.rates.get(world.key(entry))));
     fill(figures, ["purge", "rollup"].includes(entry.kind)
       ? status.loaded_at && figure("last batch", ago(status.loaded_at))
-      : [figure("rate", speed), figure("lag", seconds(status.lag_seconds ?? 0)), figure("backlog", compact(status.backlog))]);
+      : [figure("rate", speed), figure("lag", lag(status)), figure("backlog", compact(status.backlog))]);
     // Left alone otherwise, so that a reason can be selected and a button pressed.
     if (shown === (shown = `${status.state} ${status.reason}`)) return;
     card.className = `flow ${status.state}`;

@@ -1,0 +1,49 @@
+//! Many small batches, and what they leave behind.
+
+use std::time::Duration;
+use std::{fs, thread};
+
+use oncommit_testkit::Running;
+
+use crate::{Bench, shop};
+
+const ROWS: u32 = 100_000;
+const IDLE: Duration = Duration::from_secs(15);
+
+pub fn run(bench: &Bench, engine: &str) {
+    let (rig, batches) = (bench.shop(engine, "triggers", ROWS), bench.rows / 50);
+    rig.load();
+    let (running, mut client) = (rig.follow(), rig.connect());
+    println!("\nSmall batches on {ROWS} rows of {}\n", shop::name(&rig));
+    println!("| batches | warehouse MB | held on the source, MB | process MB |\n| ---: | ---: | ---: | ---: |");
+    let (mut done, mut id) = (0, 0);
+    let first = batch_number(&rig);
+    for goal in [0, batches / 10, batches / 2, batches] {
+        while done < goal {
+            for _ in 0..200 {
+                id = (id + 7919) % ROWS;
+                client.run(&format!("UPDATE orders SET customer_id = customer_id + 1 WHERE id = {id}"));
+                thread::sleep(Duration::from_millis(5));
+            }
+            done = batch_number(&rig) - first;
+        }
+        let files = [rig.warehouse.path.clone(), rig.warehouse.path.with_added_extension("wal")];
+        let warehouse: u64 = files.iter().filter_map(|file| Some(fs::metadata(file).ok()?.len())).sum();
+        let held = rig.oncommit("status --format json").json()[0]["held_bytes"].as_f64().unwrap();
+        println!("| {done} | {:.1} | {:.1} | {} |", warehouse as f64 / 1e6, held / 1e6, megabytes(&running));
+    }
+    rig.oncommit("verify").exits(0);
+    thread::sleep(IDLE);
+    let before = running.cpu_seconds();
+    thread::sleep(IDLE);
+    let share = (running.cpu_seconds() - before) / IDLE.as_secs_f64();
+    println!("\nIdle afterwards, it holds {} MB and uses {:.1}% of a core.", megabytes(&running), 100.0 * share);
+}
+
+fn batch_number(rig: &oncommit_testkit::Rig) -> u32 {
+    rig.query("SELECT batch FROM oncommit.loads")[0].parse().unwrap()
+}
+
+fn megabytes(running: &Running) -> u32 {
+    running.status("VmRSS").trim_end_matches(" kB").parse::<u32>().unwrap() / 1024
+}
