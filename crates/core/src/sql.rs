@@ -36,26 +36,81 @@ pub fn is_second_before(value: &str, micros: i64) -> String {
     format!("{value} BETWEEN 100000000 AND {}", micros / 1_000_000 - 1)
 }
 
-/// Replaces words outside quotes and comments. `replace` sees each word, with any one colon before
-/// it, and all that follows.
+/// Replaces words. `replace` sees each, with any one colon before it, and all that follows. A string, a quoted
+/// name and a comment are each one word.
 pub fn respell(sql: &str, mut replace: impl FnMut(&str, &str) -> Option<String>) -> String {
-    const SKIPPED: [(&str, &str); 7] =
-        [("'", "'"), ("\"", "\""), ("`", "`"), ("$$", "$$"), ("--", "\n"), ("/*", "*/"), ("::", "")];
-    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let (mut respelt, mut rest) = (String::new(), sql);
-    while let Some(first) = rest.chars().next() {
-        let skipped = SKIPPED.iter().find_map(|(open, close)| Some((rest.strip_prefix(open)?, close)));
-        let after = &rest[first.len_utf8()..];
-        let after = match skipped {
-            Some((inside, close)) => inside.split_once(close).map_or("", |(_, after)| after),
-            None if first == ':' || is_in_word(first) => after.trim_start_matches(is_in_word),
-            None => after,
-        };
-        let word = &rest[..rest.len() - after.len()];
+    while !rest.is_empty() {
+        let (word, after) = rest.split_at(word_length(rest));
         respelt += replace(word, after).as_deref().unwrap_or(word);
         rest = after;
     }
     respelt
+}
+
+fn word_length(sql: &str) -> usize {
+    let name_end =
+        |from: usize| sql.len() - sql[from..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_').len();
+    let past = |from: usize, close: &str| sql[from..].find(close).map(|at| from + at + close.len());
+    match sql.as_bytes() {
+        [quote @ (b'\'' | b'"' | b'`'), ..] => quoted_length(sql, 1, *quote, false),
+        [b'e' | b'E', b'\'', ..] => quoted_length(sql, 2, b'\'', true),
+        [b'-', b'-', ..] => past(2, "\n").unwrap_or(sql.len()),
+        [b'/', b'*', ..] => {
+            // Where they do not pair up, it is an engine in which comments do not nest.
+            let mut ends = sql[2..].match_indices("*/").map(|(at, _)| at + 4).take(16).zip(1..);
+            let paired = ends.find(|(end, closed)| sql[..*end].matches("/*").count() == *closed);
+            paired.map(|(end, _)| end).or(past(2, "*/")).unwrap_or(sql.len())
+        }
+        [b'$', next, ..] if !next.is_ascii_digit() && sql[name_end(1)..].starts_with('$') => {
+            past(name_end(1) + 1, &sql[..=name_end(1)]).unwrap_or(sql.len())
+        }
+        [b':', b':', ..] => 2,
+        [b':', ..] => name_end(1),
+        // A name may go on with a dollar, which then opens nothing.
+        _ if name_end(0) > 0 && !sql.starts_with(|c: char| c.is_ascii_digit()) => {
+            sql.len() - sql.trim_start_matches(|c: char| c.is_alphanumeric() || matches!(c, '_' | '$')).len()
+        }
+        _ => name_end(0).max(sql.ceil_char_boundary(1)),
+    }
+}
+
+fn quoted_length(sql: &str, mut at: usize, quote: u8, has_escapes: bool) -> usize {
+    loop {
+        match sql.as_bytes().get(at..).unwrap_or_default() {
+            [] => return sql.len(),
+            [first, second, ..] if [*first, *second] == [quote; 2] || has_escapes && *first == b'\\' => at += 2,
+            [first, ..] if *first == quote => return at + 1,
+            _ => at += 1,
+        }
+    }
+}
+
+/// Puts each string that has a quote in it between dollars, since sqlparser does not print others back as they were.
+pub fn dollar_quoted(sql: &str) -> String {
+    respell(sql, |word, _| {
+        let text = word.strip_prefix('\'')?.strip_suffix('\'').filter(|text| text.contains('\''))?.replace("''", "'");
+        let tag = format!("q{}", "_".repeat(text.split(|c| c != '_').map(str::len).max()? + 1));
+        Some(format!(" ${tag}${text}${tag}$"))
+    })
+}
+
+#[test]
+fn every_kind_of_string_and_comment_is_one_word() {
+    for word in [
+        "'a'';'",
+        r"'\'",
+        r"E'a\';é'",
+        "$x$a;$$b$x$",
+        "$$;$$",
+        "/* /* ; */ ; */",
+        "/* /* ; */",
+        "a$b$",
+        "\"a\"\";\"",
+        "é",
+    ] {
+        assert_eq!(word_length(&format!("{word};'x'")), word.len(), "{word}");
+    }
 }
 
 #[test]

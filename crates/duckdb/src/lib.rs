@@ -15,5 +15,6 @@ mod session;
 mod warehouse;
 mod wire;
 
+pub use holder::CATALOG;
 pub use reader::Select;
 pub use warehouse::{DuckDb, File, in_memory, open};

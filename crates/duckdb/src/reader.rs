@@ -32,6 +32,16 @@ impl DuckDb {
         Ok(described.iter().map(|row| (row.text(0).into(), row.text(1).into())).collect())
     }
 
+    /// As `columns_of`, but two columns may have one name.
+    pub fn headings_of(&self, select: &Select) -> Result<Vec<(String, String)>> {
+        let mut columns = self.columns_of(select)?;
+        if columns.iter().any(|(name, _)| name.ends_with("_1")) {
+            let described = self.select(&format!("DESCRIBE {}", select.0)).unwrap_or_default();
+            columns.iter_mut().zip(&described).for_each(|((name, _), row)| *name = row.text(0).into());
+        }
+        Ok(columns)
+    }
+
     /// By number, the types that `$1` and so on are compared with, where the planner can tell.
     pub fn parameters_of(&self, select: &Select) -> Result<HashMap<usize, String>> {
         let found = self.select(&format!(

@@ -5,15 +5,16 @@
 
 use std::ops::ControlFlow;
 
-use oncommit_core::sql::{list, literal, mentions, respell};
+use oncommit_core::sql::{dollar_quoted, ident, list, mentions, respell};
 use oncommit_core::{Connection, Result};
-use oncommit_duckdb::DuckDb;
+use oncommit_duckdb::{CATALOG, DuckDb};
 use sqlparser::ast::*;
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::parser::Parser;
 
+use crate::literals;
 use crate::query::Job;
-use crate::statement::SETTINGS;
+use crate::statement::{SETTINGS, setting};
 use crate::types::TYPES;
 
 const EMPTY: &str = "pg_aggregate pg_auth_members pg_collation pg_constraint pg_cursors pg_depend pg_enum pg_event_trigger pg_extension \
@@ -22,12 +23,7 @@ const EMPTY: &str = "pg_aggregate pg_auth_members pg_collation pg_constraint pg_
     pg_statistic_ext pg_trigger pg_views";
 const SIGNS: &str = "pg_catalog information_schema pg_attribute pg_class pg_database pg_namespace pg_roles pg_settings pg_tables pg_type";
 /// PostgreSQL's functions, each with what stands for a call of it. Any other `pg_` one gives NULL.
-const CALLS: [(&str, &str); 11] = [
-    ("current_user", "'oncommit'"),
-    ("session_user", "'oncommit'"),
-    ("version", "'PostgreSQL 15.0 (oncommit on DuckDB)'"),
-    ("current_database", "_current_setting('database')"),
-    ("current_schema", "'public'"),
+const CALLS: [(&str, &str); 6] = [
     ("current_schemas", "ARRAY['public']"),
     ("pg_get_userbyid", "'oncommit'"),
     ("pg_encoding_to_char", "'UTF8'"),
@@ -51,32 +47,47 @@ pub fn search_path(duck: &DuckDb, path: &str) -> Result<String> {
 
 /// Gives the SQL for DuckDB, having made the views that it needs.
 pub fn translate(duck: &DuckDb, job: &Job) -> Result<String> {
-    let (mut sql, mut is_catalog) = (job.sql.clone(), false);
+    let (mut sql, mut is_catalog) = (literals::translate(&job.sql), false);
     if mentions(&sql, "public") && !has_public(duck)? {
-        let is_public = |word: &str| word.eq_ignore_ascii_case("public") || word == "\"public\"";
-        sql = respell(&sql, |word, rest| (is_public(word) && rest.starts_with('.')).then(|| "main".into()));
+        sql = in_main(&sql, &job.database);
     }
     let mut is_dropping = false;
     let bare = respell(&sql, |word, rest| {
         let name = word.trim_matches('"').to_lowercase();
-        is_catalog |= SIGNS.split(' ').any(|sign| sign == name)
-            || rest.starts_with('(') && CALLS.iter().any(|(call, _)| *call == name);
+        is_catalog |= SIGNS.split(' ').any(|sign| sign == name);
         let is_prefix = name == "pg_catalog" && rest.starts_with('.');
         (std::mem::replace(&mut is_dropping, is_prefix) || is_prefix).then(String::new)
     });
-    let parsed = is_catalog.then(|| Parser::parse_sql(&PostgreSqlDialect {}, &bare).ok()).flatten();
-    let Some(mut statement) = parsed.and_then(|mut all| all.pop()) else { return Ok(sql) };
-    let _ = VisitMut::visit(&mut statement, &mut Translator);
-    let sql = statement.to_string();
+    let parsed = is_catalog.then(|| Parser::parse_sql(&PostgreSqlDialect {}, &dollar_quoted(&bare)).ok()).flatten();
+    if let Some(mut statement) = parsed.and_then(|mut all| all.pop()) {
+        let _ = VisitMut::visit(&mut statement, &mut Translator);
+        sql = statement.to_string();
+    }
     let mut wanted: Vec<String> = Vec::new();
     for definition in definitions(&job.database).into_iter().rev() {
-        let name = definition.split([' ', '(']).nth(1).unwrap_or_default();
-        if wanted.iter().chain([&sql]).any(|sql| mentions(sql, name)) {
+        let name = definition.split([' ', '(']).nth(1).unwrap_or_default().trim_matches('"');
+        // A table of the user's may have the name of one that only a translated query needs.
+        let is_meant = is_catalog || !name.starts_with('_');
+        if wanted.iter().chain(is_meant.then_some(&sql)).any(|sql| mentions(sql, name)) {
             wanted.push(definition);
         }
     }
     wanted.iter().rev().try_for_each(|definition| duck.execute(&format!("CREATE TEMP {definition}")).map(drop))?;
     Ok(sql)
+}
+
+/// For `public.` and `DATABASE.public.`, unless the query has a table by that name.
+fn in_main(sql: &str, database: &str) -> String {
+    let is = |word: &str, name: &str| word.eq_ignore_ascii_case(name) || word == ident(name);
+    let (mut has_own, mut is_dropping, mut before) = (false, false, String::new());
+    let respelt = respell(sql, |word, rest| {
+        let is_prefix = is(word, database) && [".public.", ".\"public\"."].iter().any(|it| rest.starts_with(it));
+        has_own |= is(word, "public") && !rest.starts_with('.') && (is(&before, "from") || is(&before, "join"));
+        before = if word.trim().is_empty() { std::mem::take(&mut before) } else { word.into() };
+        let dropped = (std::mem::replace(&mut is_dropping, is_prefix) || is_prefix).then(String::new);
+        dropped.or_else(|| (is(word, "public") && rest.starts_with('.')).then(|| format!("{CATALOG}.main")))
+    });
+    if has_own { sql.into() } else { respelt }
 }
 
 fn definitions(database: &str) -> Vec<String> {
@@ -88,7 +99,7 @@ fn definitions(database: &str) -> Vec<String> {
         )
     });
     let settings = list(SETTINGS.into_iter().chain([("database", database)]), |(name, value)| {
-        format!("('{name}', {})", literal(value))
+        format!("('{name}', {})", setting(name, value))
     });
     let given = [
         format!("VIEW _types AS FROM (VALUES {types}) t (oid, typname, long_name, typlen, typarray, typelem, duckdb)"),
@@ -180,7 +191,9 @@ fn is_empty(select: &Select) -> bool {
 
 fn substitute(expr: &Expr) -> Option<String> {
     match expr {
-        Expr::Collate { expr, .. } => Some(expr.to_string()),
+        Expr::Collate { expr, collation } if ["default", "\"default\"", "\"C\""].contains(&&*collation.to_string()) => {
+            Some(expr.to_string())
+        }
         Expr::BinaryOp { left, op, right } => {
             let operator = op.to_string().replace("OPERATOR(", "").replace(')', "");
             let (not, flags) =

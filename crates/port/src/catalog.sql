@@ -63,7 +63,7 @@ MACRO _regclass(name) AS (SELECT min(_named.oid) FROM _tables _named WHERE repla
 MACRO _current_setting(wanted) AS (SELECT setting FROM _settings _setting WHERE lower(_setting.name) = lower(wanted))
 
 VIEW pg_database AS SELECT 1 AS oid, _current_setting('database') AS datname, 10 AS datdba, 6 AS encoding, 'C' AS
-    datcollate, 'C' AS datctype, NULL::text AS daticulocale, 'c' AS datlocprovider, false AS datistemplate, true AS
+    datcollate, 'C' AS datctype, NULL::text AS daticulocale, 'c' AS datlocprovider, 0 AS dattablespace, false AS datistemplate, true AS
     datallowconn, NULL::text[] AS datacl
 
 VIEW _information_schemata AS SELECT _current_setting('database') AS catalog_name, nspname AS schema_name FROM
@@ -78,3 +78,13 @@ VIEW _information_columns AS SELECT _current_setting('database') AS table_catalo
     character_maximum_length, if(atttypmod > 0, (atttypmod - 4) // 65536, NULL) AS numeric_precision, if(atttypmod >
     0, (atttypmod - 4) % 65536, NULL) AS numeric_scale
   FROM _tables t JOIN pg_attribute ON attrelid = t.oid JOIN _types y ON y.oid = atttypid
+
+MACRO version() AS 'PostgreSQL 15.0 (oncommit on DuckDB)'
+
+MACRO current_database() AS _current_setting('database')
+
+MACRO "current_schema"() AS if(system.main.current_schema() = 'main', 'public', system.main.current_schema())
+
+MACRO "current_user"() AS 'oncommit'
+
+MACRO "session_user"() AS 'oncommit'

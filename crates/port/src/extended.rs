@@ -115,7 +115,7 @@ impl Session<'_> {
             return self.wire.send(ParameterDescription::new(types)).and_then(|()| self.wire.send(NoData::new()));
         };
         if types.contains(&0) {
-            if let Piece::Parameters(found) = self.start(sql.clone(), Task::Infer(types.len())).next(&self.wire)? {
+            if let Piece::Parameters(found) = self.start(sql.clone(), Task::Infer(types.len()))?.next(&self.wire)? {
                 types.iter_mut().zip(found).filter(|(ty, _)| **ty == 0).for_each(|(ty, found)| *ty = found);
             }
             self.prepared(name)?.types = types.clone();

@@ -7,6 +7,7 @@ mod catalog;
 mod cells;
 mod extended;
 pub mod listen;
+mod literals;
 mod login;
 mod parameters;
 mod query;
@@ -66,9 +67,22 @@ struct Port {
 }
 
 impl Sql {
-    pub fn validate(&self) -> Result<()> {
-        let empty = || Error::config("the password is empty").help("no port gives rows without a credential");
-        if self.password.is_empty() { Err(empty()) } else { Ok(()) }
+    /// An error comes with its key.
+    pub fn validate(&self) -> std::result::Result<(), (&'static str, Error)> {
+        if self.password.is_empty() {
+            return Err((
+                "password",
+                Error::config("the password is empty").help("no port gives rows without a credential"),
+            ));
+        }
+        if self.timeout.is_some_and(|timeout| timeout.0.is_zero()) {
+            return Err(("timeout", Error::config("no query could end in time").help("write such as \"5min\"")));
+        }
+        Ok(())
+    }
+
+    pub fn tls(&self, folder: &Path) -> Result<Option<Arc<rustls::ServerConfig>>> {
+        listen::tls(folder, self.cert.as_deref(), self.key.as_deref())
     }
 
     /// Until we are asked to stop.
@@ -76,7 +90,7 @@ impl Sql {
         let port = Arc::new(Port {
             warehouses,
             secret: login::Secret::new(&self.password, self.cert.as_ref().map(|cert| folder.join(cert)))?,
-            tls: listen::tls(folder, self.cert.as_deref(), self.key.as_deref())?,
+            tls: self.tls(folder)?,
             timeout: self.timeout.map_or(Duration::from_secs(300), |timeout| timeout.0),
             seats: Seats::new(MOST_QUERIES),
             sessions: Mutex::default(),

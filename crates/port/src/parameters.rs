@@ -11,6 +11,7 @@ use crate::wire::{Fault, Result};
 /// Once they are in.
 const MOST_BYTES: usize = 8 << 20;
 const OID: u32 = 26;
+const JSONB: u32 = 3802;
 
 /// Replaces each `$n`.
 fn replace(sql: &str, mut value: impl FnMut(usize) -> String) -> String {
@@ -59,6 +60,8 @@ pub fn bind(sql: &str, types: &[u32], values: &[Option<Bytes>], formats: &[i16])
 
 fn spell(oid: u32, bytes: Option<&[u8]>, is_binary: bool) -> Option<String> {
     let (ty, is_array) = types::of_oid(if oid == OID { 20 } else { oid }).unwrap_or((&TYPES[0], false));
+    // Binary jsonb starts with a version.
+    let bytes = bytes.map(|bytes| bytes.strip_prefix(&[1]).filter(|_| oid == JSONB && is_binary).unwrap_or(bytes));
     let text = |bytes: &[u8]| if is_binary { decode(ty, bytes) } else { String::from_utf8(bytes.into()).ok() };
     match bytes {
         None if is_array => Some(format!("CAST(NULL AS {}[])", ty.duckdb[0])),
@@ -76,16 +79,18 @@ fn spell(oid: u32, bytes: Option<&[u8]>, is_binary: bool) -> Option<String> {
 /// Text is left without a type, to take that of what it meets.
 fn typed(ty: &Type, text: &str) -> Option<String> {
     let (digits, quoted) = (text.trim_start_matches('-'), Some(literal(text)).filter(|_| !text.contains('\0'))?);
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let (digits, exponent) = digits.split_once(['e', 'E']).unwrap_or((digits, "0"));
+    let ((whole, fraction), exponent) =
+        (digits.split_once('.').unwrap_or((digits, "")), exponent.parse::<i16>().unwrap_or(i16::MAX));
+    let scale = fraction.len().saturating_add_signed(-isize::from(exponent));
+    let precision = whole.trim_start_matches('0').len().saturating_add_signed(exponent.into()) + scale;
     Some(match ty.kind {
         Kind::Text => quoted,
         Kind::Bytes => format!("unhex({})", literal(text.strip_prefix("\\x")?)),
-        Kind::Numeric if digits.contains(char::is_alphabetic) || whole.len() + fraction.len() > 38 => {
+        Kind::Numeric if digits.contains(char::is_alphabetic) || precision > 38 => {
             format!("CAST({quoted} AS double)")
         }
-        Kind::Numeric => {
-            format!("CAST({quoted} AS decimal({}, {}))", (whole.len() + fraction.len()).max(1), fraction.len())
-        }
+        Kind::Numeric => format!("CAST({quoted} AS decimal({}, {scale}))", precision.max(1)),
         _ => format!("CAST({quoted} AS {})", ty.duckdb[0]),
     })
 }
@@ -144,7 +149,7 @@ fn binary_items(mut bytes: &[u8], text: impl Fn(&[u8]) -> Option<String>) -> Opt
     Some(items)
 }
 
-fn text_items(array: &str) -> Option<Vec<Option<String>>> {
+pub fn text_items(array: &str) -> Option<Vec<Option<String>>> {
     let inside = array.strip_prefix('{')?.strip_suffix('}').filter(|inside| !inside.starts_with('{'))?;
     let (mut items, mut item, mut characters) =
         (Vec::new(), String::new(), inside.chars().chain((!inside.is_empty()).then_some(',')));

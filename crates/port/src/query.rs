@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender, TrySendError};
 use std::sync::{Arc, OnceLock};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use oncommit_core::sql::{list, literal};
@@ -30,9 +30,11 @@ pub enum Task {
     Run(Vec<i16>),
 }
 
+pub type Settings = HashMap<&'static str, String>;
+
 pub struct Job {
     pub database: String,
-    pub settings: HashMap<&'static str, String>,
+    pub settings: Settings,
     pub sql: String,
     pub task: Task,
 }
@@ -68,10 +70,14 @@ impl Halt {
 /// Dropping it ends the query.
 pub struct Running {
     pieces: Receiver<Piece>,
+    thread: JoinHandle<()>,
     pub halt: Arc<Halt>,
 }
 
 impl Running {
+    pub fn is_under_way(&self) -> bool {
+        !self.thread.is_finished()
+    }
     pub fn next(&self, wire: &Wire) -> Result<Piece> {
         loop {
             self.halt.check()?;
@@ -96,8 +102,8 @@ impl Drop for Running {
 pub fn start(port: &Arc<Port>, job: Job) -> Running {
     let ((sender, pieces), halt) = (mpsc::sync_channel(4), Arc::<Halt>::default());
     let query = Query { port: port.clone(), deadline: Instant::now() + port.timeout, halt: halt.clone(), sender };
-    thread::spawn(move || query.run(job).unwrap_or_else(|fault| query.halt.halt(fault)));
-    Running { pieces, halt }
+    let thread = thread::spawn(move || query.run(job).unwrap_or_else(|fault| query.halt.halt(fault)));
+    Running { pieces, thread, halt }
 }
 
 struct Query {
@@ -167,7 +173,7 @@ impl Query {
             return self.send(Piece::Parameters((1..=count).map(oid).collect()));
         }
         let (columns, formats) =
-            (duck.columns_of(&select)?, if let Task::Run(formats) = &job.task { &formats[..] } else { &[] });
+            (duck.headings_of(&select)?, if let Task::Run(formats) = &job.task { &formats[..] } else { &[] });
         let shapes: Vec<_> = columns
             .iter()
             .enumerate()

@@ -12,18 +12,19 @@ use pgwire::messages::startup::{BackendKeyData, ParameterStatus, SecretKey};
 
 use crate::extended::{Portal, Prepared};
 use crate::listen::{locked, random};
-use crate::query::{self, Chunk, Job, Piece, Running, Task};
+use crate::query::{self, Chunk, Job, Piece, Running, Settings, Task};
 use crate::statement::{self, REPORTED, SETTINGS, Statement};
 use crate::wire::{Fault, Result, Wire};
-use crate::{Port, login};
+use crate::{MOST_QUERIES, Port, login};
 
 pub struct Session<'a> {
     port: &'a Arc<Port>,
     pub wire: Wire,
     key: (i32, i32),
     database: String,
-    settings: HashMap<&'static str, String>,
-    is_in_transaction: bool,
+    settings: Settings,
+    /// In a transaction, the settings that its commit and its rollback would leave.
+    transaction: Option<[Settings; 2]>,
     pub prepared: HashMap<String, Prepared>,
     pub portals: HashMap<String, Portal>,
 }
@@ -45,8 +46,8 @@ pub fn attend(port: &Arc<Port>, stream: TcpStream) -> Result<()> {
         Ok(None) => return Ok(()),
         Err(fault) => return farewell(&mut wire, fault),
     };
-    let (settings, is_in_transaction, prepared, portals) = Default::default();
-    let mut session = Session { port, wire, key, database, settings, is_in_transaction, prepared, portals };
+    let (settings, transaction, prepared, portals) = Default::default();
+    let mut session = Session { port, wire, key, database, settings, transaction, prepared, portals };
     let ended = session.converse();
     locked(&port.sessions).remove(&key);
     ended.or_else(|fault| farewell(&mut session.wire, fault))
@@ -91,10 +92,10 @@ impl Session<'_> {
     }
 
     fn ready(&mut self) -> Result<()> {
-        if !self.is_in_transaction {
+        if self.transaction.is_none() {
             self.portals.clear();
         }
-        let status = if self.is_in_transaction { TransactionStatus::Transaction } else { TransactionStatus::Idle };
+        let status = if self.transaction.is_some() { TransactionStatus::Transaction } else { TransactionStatus::Idle };
         self.wire.send(ReadyForQuery::new(status))
     }
 
@@ -134,11 +135,13 @@ impl Session<'_> {
                 "CLOSE CURSOR"
             }
             Statement::Begin => {
-                self.is_in_transaction = true;
+                self.transaction.get_or_insert_with(|| [self.settings.clone(), self.settings.clone()]);
                 "BEGIN"
             }
             Statement::End(tag) => {
-                self.is_in_transaction = false;
+                if let Some([committed, undone]) = self.transaction.take() {
+                    self.settings = if tag == "COMMIT" { committed } else { undone };
+                }
                 self.portals.clear();
                 tag
             }
@@ -146,12 +149,26 @@ impl Session<'_> {
                 self.prepared.retain(|known, _| name.as_ref().is_some_and(|name| name != known));
                 "DEALLOCATE"
             }
-            Statement::Set(name, value) => {
+            Statement::Set { name, value, is_local } => {
+                let change = |settings: &mut Settings| {
+                    settings.remove(name);
+                    settings.extend(value.clone().map(|value| (name, value)));
+                };
                 let before = self.settings.clone();
-                self.settings.remove(name);
-                self.settings.extend(value.map(|value| (name, value)));
-                self.open("SELECT 1".into(), Task::Describe).inspect_err(|_| self.settings = before)?;
-                "SET"
+                change(&mut self.settings);
+                let tried = self.open("SELECT 1".into(), Task::Describe);
+                match &mut self.transaction {
+                    Some([committed, _]) if tried.is_ok() && !is_local => change(committed),
+                    transaction if tried.is_err() || is_local && transaction.is_none() => self.settings = before,
+                    _ => {}
+                }
+                tried.map(|_| "SET")?
+            }
+            Statement::Reset | Statement::Discard => {
+                self.settings.clear();
+                self.transaction.iter_mut().for_each(|[committed, _]| committed.clear());
+                self.prepared.retain(|_, _| matches!(statement, Statement::Reset));
+                "RESET"
             }
         };
         self.complete(tag.into())
@@ -161,7 +178,11 @@ impl Session<'_> {
         self.wire.send(CommandComplete::new(tag))
     }
 
-    pub fn start(&mut self, sql: String, task: Task) -> Running {
+    pub fn start(&mut self, sql: String, task: Task) -> Result<Running> {
+        let cursors = self.portals.values().filter_map(|portal| portal.cursor.as_ref());
+        if cursors.filter(|cursor| cursor.running.is_under_way()).count() >= MOST_QUERIES {
+            return Err(Fault::new("54000", "the session's cursors leave no room for a query: close one"));
+        }
         let running = query::start(
             self.port,
             Job { database: self.database.clone(), settings: self.settings.clone(), sql, task },
@@ -170,11 +191,11 @@ impl Session<'_> {
         let halts = sessions.entry(self.key).or_default();
         halts.retain(|halt| Arc::strong_count(halt) > 1);
         halts.push(running.halt.clone());
-        running
+        Ok(running)
     }
 
     pub fn open(&mut self, sql: String, task: Task) -> Result<Cursor> {
-        let running = self.start(sql, task);
+        let running = self.start(sql, task)?;
         let fields = if let Piece::Columns(fields) = running.next(&self.wire)? { fields } else { Vec::new() };
         Ok(Cursor { running, fields, chunk: Chunk::default(), sent: 0 })
     }

@@ -37,7 +37,15 @@ pub enum Statement {
     /// With its tag.
     End(&'static str),
     /// One of DuckDB's settings that changes what a query means, and its value. None resets it.
-    Set(&'static str, Option<String>),
+    Set {
+        name: &'static str,
+        value: Option<String>,
+        is_local: bool,
+    },
+    /// Of all settings.
+    Reset,
+    /// Of all settings and prepared statements.
+    Discard,
     /// Accepted with this tag, to no effect.
     Ignored(&'static str),
     /// A prepared statement by its name, or all of them.
@@ -50,6 +58,25 @@ pub fn split(sql: &str) -> Vec<Statement> {
     marked.split('\0').map(Statement::of).filter(|statement| !matches!(statement, Statement::Empty)).collect()
 }
 
+/// The words of a statement, without its comments.
+fn words(sql: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    respell(sql, |word, _| {
+        let is_blank = word.trim().is_empty() || word.starts_with("--") || word.starts_with("/*");
+        words.extend((!is_blank).then(|| word.to_owned()));
+        None
+    });
+    words
+}
+
+/// A name or a value as it is meant.
+fn unquote(word: &str) -> String {
+    match word.chars().next() {
+        Some(quote @ ('"' | '\'')) => word.trim_matches(quote).into(),
+        _ => word.to_lowercase(),
+    }
+}
+
 impl Statement {
     pub fn only(sql: &str) -> Result<Self> {
         let mut all = split(sql);
@@ -58,55 +85,70 @@ impl Statement {
     }
 
     fn of(sql: &str) -> Self {
-        let bare = respell(sql, |word, _| (word.starts_with("--") || word.starts_with("/*")).then(|| " ".into()));
-        let words: Vec<_> = bare.split([' ', '\t', '\r', '\n', '=']).filter(|word| !word.is_empty()).collect();
-        let words: Vec<_> =
-            words.iter().copied().filter(|it| !["session", "local", "to"].contains(&&*it.to_lowercase())).collect();
-        let lowered: Vec<_> = words.iter().take(4).map(|word| word.to_lowercase()).collect();
-        let value = |from: usize| {
-            Some(words[from..].concat().replace(['\'', '"'], "")).filter(|it| !it.eq_ignore_ascii_case("default"))
-        };
-        let name = |word: &str| if word.starts_with('"') { word.replace('"', "") } else { word.to_lowercase() };
-        match lowered.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        let words = words(sql);
+        let lowered: Vec<_> = words.iter().take(5).map(|word| unquote(word).to_lowercase()).collect();
+        let lowered: Vec<_> = lowered.iter().map(String::as_str).collect();
+        let last = words.last().map(|word| unquote(word)).unwrap_or_default();
+        match lowered[..] {
             [] => Self::Empty,
             ["declare", _, ..] => {
-                let marked = respell(&bare, |word, _| word.eq_ignore_ascii_case("for").then(|| "\0".into()));
-                let select = marked.split_once('\0').map_or(sql.into(), |(_, select)| select.replace('\0', "FOR"));
-                Self::Declare(name(words[1]), select)
+                let mut start = None;
+                respell(sql, |word, rest| {
+                    start = start.or(word.eq_ignore_ascii_case("for").then_some(sql.len() - rest.len()));
+                    None
+                });
+                Self::Declare(unquote(&words[1]), sql[start.unwrap_or(0)..].into())
             }
-            ["fetch", _] | ["fetch", "next" | "from" | "in", ..] | ["fetch", "forward", "from" | "in", _] => {
-                Self::Fetch(name(words[words.len() - 1]), 1)
+            ["fetch", .., _] => {
+                let count = lowered[1..words.len().min(5) - 1]
+                    .iter()
+                    .filter(|it| !["forward", "next", "from", "in"].contains(it));
+                match count.collect::<Vec<_>>()[..] {
+                    [] => Self::Fetch(last, 1),
+                    [&"all"] => Self::Fetch(last, usize::MAX),
+                    [count] if let Ok(count) = count.parse() => Self::Fetch(last, count),
+                    _ => Self::Select(sql.into()),
+                }
             }
-            ["fetch", "forward", count, _] | ["fetch", count, ..]
-                if count == "all" || count.parse::<usize>().is_ok() =>
-            {
-                Self::Fetch(name(words[words.len() - 1]), count.parse().unwrap_or(usize::MAX))
-            }
-            ["close", _] => Self::Close(name(words[1])),
+            ["close", _] => Self::Close(last),
             ["begin" | "start", ..] => Self::Begin,
             ["savepoint", _] => Self::Ignored("SAVEPOINT"),
             ["release", ..] => Self::Ignored("RELEASE"),
-            ["rollback", "savepoint", _] => Self::Ignored("ROLLBACK"),
+            ["rollback", ..] if lowered.contains(&"to") => Self::Ignored("ROLLBACK"),
             ["commit" | "end", ..] => Self::End("COMMIT"),
             ["rollback" | "abort", ..] => Self::End("ROLLBACK"),
-            ["set", "time", "zone", _] => Self::Set("TimeZone", value(3)),
-            ["set", "timezone", _, ..] => Self::Set("TimeZone", value(2)),
-            ["set", "search_path", _, ..] => Self::Set("search_path", value(2)),
-            ["reset", "timezone"] => Self::Set("TimeZone", None),
-            ["reset", "search_path"] => Self::Set("search_path", None),
-            ["set", ..] => Self::Ignored("SET"),
-            ["reset", ..] => Self::Ignored("RESET"),
-            ["discard", ..] | ["deallocate", "all"] => Self::Deallocate(None),
-            ["deallocate", _] => Self::Deallocate(value(1)),
+            ["set", scope @ ("session" | "local"), ..] => set(&lowered[2..], &words[2..], scope == "local"),
+            ["set", ..] => set(&lowered[1..], &words[1..], false),
+            ["reset", "all"] => Self::Reset,
+            ["reset", ..] => set(&lowered[1..], &words[1..], false),
+            ["discard", "all"] => Self::Discard,
+            ["discard", ..] => Self::Ignored("DISCARD"),
+            ["deallocate", ..] => Self::Deallocate(Some(last).filter(|name| name != "all")),
             ["show", "transaction", "isolation", "level"] => show("transaction_isolation").unwrap_or(Self::Empty),
+            ["show", "time", "zone"] => show("TimeZone").unwrap_or(Self::Empty),
             ["show", name] => show(name).unwrap_or_else(|| Self::Select(sql.into())),
             _ => Self::Select(sql.into()),
         }
     }
 }
 
+/// From the setting's name on. With no value, it is reset.
+fn set(lowered: &[&str], words: &[String], is_local: bool) -> Statement {
+    let name = match lowered {
+        ["time", "zone", ..] | ["timezone", ..] => "TimeZone",
+        ["search_path", ..] => "search_path",
+        _ => return Statement::Ignored("SET"),
+    };
+    let value: String = words.iter().skip(2).map(|word| unquote(word)).collect();
+    Statement::Set { name, value: Some(value).filter(|it| !["", "default", "local"].contains(&it.as_str())), is_local }
+}
+
 fn show(name: &str) -> Option<Statement> {
     let (name, value) = SETTINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
-    let value = if *name == "TimeZone" { "current_setting('TimeZone')".into() } else { literal(value) };
-    Some(Statement::Select(format!("SELECT {value} AS \"{name}\"")))
+    Some(Statement::Select(format!("SELECT {} AS \"{name}\"", setting(name, value))))
+}
+
+/// SQL for the present value of one of `SETTINGS`.
+pub fn setting(name: &str, value: &str) -> String {
+    if name == "TimeZone" { "current_setting('TimeZone')".into() } else { literal(value) }
 }

@@ -35,10 +35,11 @@ fn parse<T>(
             entry.mistake(key, error.help("filter by date with `report --from`, or in a query of the rollup's tables"))
         );
     }
-    let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| {
-        let parsed = read(&mut parser)?;
-        parser.expect_token(&Token::EOF).map(|_| parsed)
-    });
+    let parsed =
+        Parser::new(&GenericDialect).try_with_sql(&oncommit_core::sql::dollar_quoted(sql)).and_then(|mut parser| {
+            let parsed = read(&mut parser)?;
+            parser.expect_token(&Token::EOF).map(|_| parsed)
+        });
     parsed.map_err(|error| {
         let message = error.to_string().replace("sql parser error: ", "");
         entry.mistake(key, Error::config(format!("cannot read this SQL: {message}")).help("write the warehouse's SQL"))

@@ -11,6 +11,7 @@ pub fn run(config: &Config, format: Format) -> Result<Health> {
     let duties = config.duties(&[])?;
     let mut findings: Vec<_> =
         duties.iter().flat_map(|duty| duty.check().into_iter().map(|it| (duty.name(), it))).collect();
+    findings.extend(config.port_errors().map(|(port, error)| (port, Finding { is_problem: true, error })));
     findings.sort_by_key(|(_, finding)| finding.is_problem);
     let level = |finding: &Finding| if finding.is_problem { "error" } else { "note" };
     let problems: Vec<_> = findings.iter().filter(|(_, it)| it.is_problem).map(|(_, it)| &it.error).collect();

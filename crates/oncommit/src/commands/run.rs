@@ -45,6 +45,7 @@ pub fn run(config: &Config, arguments: &Arguments) -> Result<Health> {
             Error::config("the config has nothing to run").help("add [loads.NAME], [reactions.NAME] or [topics.NAME]")
         );
     }
+    config.port_errors().find(|_| !arguments.once).map_or(Ok(()), |(_, error)| Err(error))?;
     let is_named = |name: &str| duties.iter().any(|duty| duty.name() == name);
     // A rollup is kept up by the loads of its warehouse.
     let feeds = |load: &Entry| setup.rollups().any(|it| is_named(it.name) && it.rollup.database == load.load.to);

@@ -109,7 +109,7 @@ impl Config {
             .try_for_each(Mail::validate)
             .map_err(|(key, error)| self.point(&["mail", key], error))?;
         at(&["console", "password"], self.written.console.iter().try_for_each(Console::validate))?;
-        at(&["sql", "password"], self.written.sql.iter().try_for_each(Sql::validate))?;
+        self.written.sql.iter().try_for_each(Sql::validate).map_err(|(key, error)| self.point(&["sql", key], error))?;
         at(&["sql"], self.written.sql.iter().try_for_each(|_| self.check_has_duckdb()))?;
         at(&["bus", "url"], self.written.bus.iter().try_for_each(BusConfig::validate))?;
         self.written.topics.keys().try_for_each(|name| at(&["topics", name], check_name(name, &mut taken)))?;
@@ -174,6 +174,13 @@ impl Config {
 
     pub fn ports(&self) -> (Option<&Console>, Option<&Sql>) {
         (self.written.console.as_ref(), self.written.sql.as_ref())
+    }
+
+    /// By port, why its certificate cannot be used. Only `run` and `check` need read it.
+    pub fn port_errors(&self) -> impl Iterator<Item = (&str, Error)> {
+        let (console, sql) = self.ports();
+        let tried = [("console", console.map(|it| it.tls(&self.folder))), ("sql", sql.map(|it| it.tls(&self.folder)))];
+        tried.into_iter().filter_map(|(port, tls)| Some((port, self.point(&[port, "cert"], tls?.err()?))))
     }
 
     pub fn setup(&self) -> Setup<'_> {
@@ -300,7 +307,8 @@ fn check_name(name: &str, taken: &mut HashMap<String, String>) -> Result<()> {
 }
 
 fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a String>) -> Error {
-    let known: Vec<_> = known.map(String::as_str).collect();
+    let mut known: Vec<_> = known.map(String::as_str).collect();
+    known.dedup();
     // A URL in place of a name may hold a password.
     let shown = if may_hold_secret(name) { "that" } else { name };
     Error::config(format!("the config has no {noun} called {shown}")).help(match nearest(name, &known) {

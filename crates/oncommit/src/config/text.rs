@@ -12,7 +12,7 @@ use crate::variables;
 
 /// Whether it is safer not to repeat. A URL that is wrong can have its password anywhere.
 pub fn may_hold_secret(text: &str) -> bool {
-    ["@", ":/", "pass", "pwd", "secret", "hash_key", "auth", "token", "headers"]
+    ["@", ":/", "pas", "pwd", "secret", "hash_key", "auth", "token", "headers"]
         .iter()
         .any(|sign| text.to_lowercase().contains(sign))
 }
@@ -61,9 +61,16 @@ impl Text {
             (None, [key]) if message.starts_with("missing field") => {
                 Error::config(format!("the key `{key}` is missing")).help("add it under this heading")
             }
-            // The string may have come from the environment.
-            _ if message.starts_with("invalid type: string") => Error::config(format!(
-                "this is a string, where oncommit expects{}",
+            // The value may be a secret.
+            _ if let Some(found) = message.strip_prefix("invalid type: ") => Error::config(format!(
+                "this is {}, where oncommit expects{}",
+                match found.split([' ', ',']).next().unwrap_or_default() {
+                    "string" => "a string",
+                    "integer" | "floating" => "a number",
+                    "boolean" => "a boolean",
+                    "sequence" => "a list",
+                    _ => "a table",
+                },
                 message.rsplit(", expected").next().unwrap_or_default()
             )),
             _ => Error::config(&message),

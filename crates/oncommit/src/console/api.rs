@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::Parser;
 use hyper::{Method, StatusCode};
 use oncommit_core::{Error, Result};
+use oncommit_react::deliveries::Delivery;
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
@@ -39,6 +40,9 @@ const ROUTES: [(&str, &str, &str); 19] = [
     ("POST entries/*/resume", "resume", ""),
 ];
 
+/// The options that take no value.
+const FLAGS: [&str; 3] = ["all", "backtest", "rerender"];
+
 pub fn not_found() -> Reply {
     Reply::refusal(StatusCode::NOT_FOUND, "there is nothing here for this method")
 }
@@ -59,6 +63,12 @@ pub fn answer(server: &Server, method: &Method, path: &str, query: &str) -> Repl
         None => (route.0 == asked).then_some((route, None)),
     });
     let Some(((_, words, options), argument)) = found else { return not_found() };
+    // The commands would take a reaction's name for all of its deliveries.
+    if path.starts_with("deliveries/")
+        && argument.is_some_and(|id| Delivery::parse_id(id).is_none() || server.config.reaction(id).is_ok())
+    {
+        return not_found();
+    }
     let run = || {
         let command = parse(words, options, query, argument, *method == Method::GET)?;
         let _seat =
@@ -84,7 +94,11 @@ fn parse(words: &str, options: &str, query: &str, argument: Option<&str>, lists:
         if !options.split_whitespace().any(|option| option == name) {
             return Err(Error::config(format!("there is no option {name:?}")).help(format!("this takes [{options}]")));
         }
-        line.push(if value.is_empty() { format!("--{name}") } else { format!("--{name}={value}") });
+        line.extend(match (FLAGS.contains(&&*name), &*value) {
+            (true, "" | "true") => Some(format!("--{name}")),
+            (true, "false") => None,
+            _ => Some(format!("--{name}={value}")),
+        });
     }
     line.extend(lists.then(|| "--format=json".into()));
     line.extend(argument.into_iter().flat_map(|it| ["--".into(), percent_decode_str(it).decode_utf8_lossy().into()]));

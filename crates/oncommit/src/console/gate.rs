@@ -62,8 +62,11 @@ impl Gate {
     }
 
     /// A token that stands for the password for a while, so that a browser need not keep that.
-    pub fn open_session(&self) -> Result<String> {
+    pub fn open_session(&self, secret: &str) -> Result<String> {
         let (token, mut sessions) = (hex::encode(random::<24>()?), locked(&self.sessions));
+        if sessions.contains_key(&seal(secret)) {
+            return Ok(secret.into());
+        }
         let is_crowded = sessions.len() >= MOST_SESSIONS;
         sessions.retain(|_, since| since.elapsed() < SESSION && !is_crowded);
         sessions.insert(seal(&token), Instant::now());

@@ -165,9 +165,10 @@ fn answer(server: &Server, from: IpAddr, request: &Request<Incoming>) -> Reply {
             let body = json!({ "error": "this needs the header Authorization: Bearer", "has_password": server.gate.has_password });
             Reply { status: StatusCode::UNAUTHORIZED, ..Reply::json(&body) }
         }
-        (_, &Method::POST, "session") => {
-            server.gate.open_session().map_or_else(Reply::from, |it| Reply::json(&json!({ "token": it })))
-        }
+        (_, &Method::POST, "session") => server
+            .gate
+            .open_session(bearer.unwrap_or_default())
+            .map_or_else(Reply::from, |it| Reply::json(&json!({ "token": it }))),
         (_, &Method::DELETE, "session") => {
             server.gate.close_session(bearer.unwrap_or_default());
             Reply::json(&json!({ "message": "signed out" }))

@@ -8,13 +8,15 @@ mod monitor;
 mod outline;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread;
 
 use oncommit_core::{Error, Result};
 use oncommit_port::listen::{self, Seats};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio_rustls::rustls::ServerConfig;
 
 use self::gate::Gate;
 use self::monitor::Monitor;
@@ -57,9 +59,14 @@ impl Console {
         }
     }
 
+    /// Reads the certificate and the key, if there are any.
+    pub fn tls(&self, folder: &Path) -> Result<Option<Arc<ServerConfig>>> {
+        listen::tls(folder, self.cert.as_deref(), self.key.as_deref())
+    }
+
     /// Until we are asked to stop.
     pub fn serve(&self, config: &Config) -> Result<()> {
-        let tls = listen::tls(&config.folder, self.cert.as_deref(), self.key.as_deref())?;
+        let tls = self.tls(&config.folder)?;
         let listener = listen::bind(self.listen)?;
         let url = format!("{}://{}/", if tls.is_some() { "https" } else { "http" }, listener.address);
         let gate = Gate::new(self.password.as_deref(), &url, &config.folder)?;

@@ -94,6 +94,8 @@ fn the_api_answers_as_the_commands_do() {
         ("GET api/purges/--execute/dry-run", 400, "--execute"),
         ("GET api/rollups/sales/report?per=month&chart=x.png", 400, "no option"),
         ("GET api/rollups/sales/report?per=eon", 400, "eon"),
+        ("POST api/deliveries/r/discard", 404, "nothing here"),
+        ("GET api/conflicts?all=true", 200, "["),
         ("GET api/entries/all/pause", 404, "nothing here"),
     ] {
         let answer = send(console.request(line).bearer_auth("sesame"));

@@ -68,7 +68,7 @@ fn one_signs_in_by_keyboard_and_watches_changes_arrive() {
     browser.press(&format!("{TAB}{ENTER}"));
     browser.shows("Handled 400 ");
     rig.sql(&format!("CREATE TABLE \"{MARKUP}\" (id int PRIMARY KEY)"));
-    browser.shows(MARKUP);
+    browser.shows(&format!("{MARKUP} following"));
     browser.click("Purges");
     browser.click("See what would go");
     browser.shows("o 400 would go");

@@ -109,6 +109,27 @@ fn values_are_as_postgresql_sends_them() {
 }
 
 #[test]
+fn statements_and_settings_mean_what_they_do_to_postgresql() {
+    let port = Port::open("");
+    for sql in [
+        r"SELECT $x$public.html; $1$x$, E'it\'s; public.x', '{a,b}'::text[], '\xdeadbeef'::bytea /* a /* b */ ; */",
+        "SELECT 'a''''b', public.t.v FROM public.t, pg_catalog.pg_am WHERE id = 1 AND amname = 'heap'",
+        "WITH public AS (SELECT 1 AS v) SELECT current_schema, current_schema(), public.v FROM public",
+        "BEGIN; SET LOCAL timezone = 'Asia/Tokyo'; SHOW TIME ZONE; COMMIT; SHOW timezone",
+        "BEGIN; SET \"TimeZone\" TO 'Asia/Tokyo'; ROLLBACK; SHOW timezone",
+        "BEGIN; SET TIME ZONE 'Asia/Tokyo'; COMMIT; SELECT timestamptz '2024-01-01 20:00+00'::date; RESET ALL; SHOW timezone",
+        "BEGIN; DECLARE c CURSOR FOR SELECT v FROM t ORDER BY 1; SAVEPOINT s; ROLLBACK TO s; FETCH FORWARD c; FETCH 5 FROM c; CLOSE c",
+    ] {
+        let theirs = psql(&format!("{}?options=-cTimeZone%3DUTC", port.rig.source.url()), sql).exits(0).stdout;
+        assert_eq!(port.psql(sql).exits(0).stdout.replace('"', ""), theirs, "{sql}");
+    }
+    port.psql("SELECT current_user, current_database(), 'a' = 'A' COLLATE nocase FROM reports.public.t")
+        .says("oncommit|reports|t");
+    let cursors: String = (0..5).map(|n| format!("DECLARE c{n} CURSOR FOR SELECT * FROM range(1000000000);")).collect();
+    port.psql(&format!("BEGIN; {cursors}")).exits(1).says("close one");
+}
+
+#[test]
 fn it_wants_the_password_writes_nothing_and_reads_no_file() {
     let port = Port::open("");
     for (right, wrong, words) in [
@@ -151,6 +172,12 @@ fn with_a_certificate_it_requires_tls() {
     .exits(0)
     .says("b");
     psql(&format!("{url}?sslmode=disable"), "SELECT 1").exits(2).says("requires TLS");
+    port.rig.write_config(port.rig.config().replace("server.key", "missing.key"));
+    for command in ["check", "run"] {
+        port.rig.oncommit(command).exits(2).says("missing.key");
+    }
+    port.rig.write_config(port.rig.config().replace("'sesame'", "987654"));
+    port.rig.oncommit("check").exits(2).says("a number").never_says("987654");
 }
 
 #[test]
