@@ -12,7 +12,7 @@ import sqlalchemy
 
 url = sys.argv[1]
 values = [
-        "it's \\ $1 ; é",
+    "it's \\ $1 ; é",
     "x\\') or true -- '' $q_$",
     decimal.Decimal("1.5E-7"),
     decimal.Decimal("0." + "1234567891" * 3 + "12345678"),
@@ -37,12 +37,14 @@ with psycopg.connect(url) as connection:
         for placeholder in ("%s", "%t", "%b"):
             for value in values:
                 found = connection.execute(f"SELECT {placeholder}", [value], binary=binary).fetchone()[0]
-                                assert found == value and type(found) is type(value), (binary, placeholder, value, found)
+                assert found == value and type(found) is type(value), (binary, placeholder, value, found)
     for value in values:
         assert connection.execute("SELECT %s FROM pg_catalog.pg_database", [value]).fetchone()[0] == value, value
     for wanted in (["a", 'no"ne'], ["a"], []):
         assert len(connection.execute("SELECT 1 FROM t WHERE v = any(%s)", [wanted]).fetchall()) == len(wanted[:1])
-    assert [column.name for column in connection.execute("SELECT * FROM (SELECT 1 id) a, t LIMIT 0").description][:2] == ["id", "id"]
+    assert [column.name for column in connection.execute("SELECT * FROM (SELECT 1 id) a, t LIMIT 0").description][
+        :2
+    ] == ["id", "id"]
     listed = "SELECT table_name FROM information_schema.tables WHERE table_schema = %s"
     assert connection.execute(listed, ["public"]).fetchall() == [("t",)]
     for _ in range(8):

@@ -42,7 +42,7 @@ fn one_signs_in_by_keyboard_and_watches_changes_arrive() {
     let rig = shop();
     rig.configure(&[ROLLUP, PURGE, WITH_PASSWORD].concat());
     rig.load();
-    let mut console = Console::open(&rig);
+    let console = Console::open(&rig);
     let browser = Browser::open(&console.url);
     browser.shows("Sign in to oncommit");
     browser.press(&format!("guess{ENTER}"));
@@ -60,10 +60,9 @@ fn one_signs_in_by_keyboard_and_watches_changes_arrive() {
     browser.click("Loads");
     browser.shows("Handled 0 ");
     browser.click("Pause");
-    console.running.wait_for("paused until");
+        browser.shows("paused Resume");
     add_orders(&rig);
-    browser.shows("Backlog 400 ");
-    browser.shows("paused Resume");
+        browser.shows("Backlog 400 ");
     browser.run("document.querySelector('h1').closest('main').focus()");
     browser.press(&format!("{TAB}{ENTER}"));
     browser.shows("Handled 400 ");
