@@ -83,7 +83,7 @@ fn typed(ty: &Type, text: &str) -> Option<String> {
     let ((whole, fraction), exponent) =
         (digits.split_once('.').unwrap_or((digits, "")), exponent.parse::<i16>().unwrap_or(i16::MAX));
     let scale = fraction.len().saturating_add_signed(-isize::from(exponent));
-    let precision = whole.trim_start_matches('0').len().saturating_add_signed(exponent.into()) + scale;
+    let precision = whole.trim_start_matches('0').len() + exponent.max(0) as usize + scale;
     Some(match ty.kind {
         Kind::Text => quoted,
         Kind::Bytes => format!("unhex({})", literal(text.strip_prefix("\\x")?)),

@@ -28,6 +28,8 @@ const BYTES_PER_BATCH: usize = 32 << 20;
 const KEYS_PER_DELETE: usize = 10_000;
 /// How long a batch should hold its locks: on its own rows, and where it keeps every writer out.
 const LOCK_TIMES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(50)];
+/// And for so many round trips more, which a batch makes however few its rows.
+const ROUND_TRIPS: u32 = 20;
 
 #[derive(Default)]
 pub struct Tally {
@@ -76,6 +78,8 @@ struct Sweep<'a> {
     old: String,
     due: String,
     spared: HashSet<i64>,
+    /// The quickest answer that the source has given.
+    round_trip: Duration,
 }
 
 impl<'a> Sweep<'a> {
@@ -92,7 +96,7 @@ impl<'a> Sweep<'a> {
         )?;
         let (old, due) = conditions(entry, source, &family)?;
         let spared = if site.is_installed()? { site.ledger().spared()? } else { HashSet::new() };
-        Ok(Self { site, mode, family, witnesses, old, due, spared })
+        Ok(Self { site, mode, family, witnesses, old, due, spared, round_trip: Duration::from_secs(1) })
     }
 
     fn pass(&mut self, expected: u64) -> Result<Tally> {
@@ -103,10 +107,12 @@ impl<'a> Sweep<'a> {
         let (mut after, mut size) = (None, FIRST_PARENTS);
         loop {
             stop::check()?;
-            if self.mode != Mode::Rehearsal && self.site.ledger().get(Hold::Paused)? > 0 {
-                return Err(
-                    Error::refused("it is paused").help(format!("run `oncommit resume {}`", self.site.entry.name))
-                );
+            if self.mode != Mode::Rehearsal {
+                let (start, name) = (Instant::now(), self.site.entry.name);
+                if self.site.ledger().get(Hold::Paused)? > 0 {
+                    return Err(Error::refused("it is paused").help(format!("run `oncommit resume {name}`")));
+                }
+                self.round_trip = self.round_trip.min(start.elapsed());
             }
             let outcome = self.next_keys(after.as_ref(), size).and_then(|keys| {
                 size = keys.len();
@@ -233,7 +239,8 @@ impl<'a> Sweep<'a> {
             meter::add(self.site.entry.name, &self.site.entry.purge.database, rows);
             // Some of that time is spent however few the rows, so a slow disk must not shrink batches for ever.
             let least = if keys.len() < FIRST_PARENTS { 2.0 } else { 0.5 };
-            growth = growth.min(LOCK_TIMES[usize::from(is_alone)].div_duration_f64(locked).clamp(least, 2.0));
+            let allowed = LOCK_TIMES[usize::from(is_alone)] + self.round_trip * ROUND_TRIPS;
+            growth = growth.min(allowed.div_duration_f64(locked).clamp(least, 2.0));
             stop::sleep(if is_alone { locked } else { Duration::ZERO })?;
         }
         tally.going.values_mut().zip(&going.parts).for_each(|(count, part)| *count += part.owners.len() as u64);

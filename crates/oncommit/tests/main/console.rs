@@ -60,9 +60,9 @@ fn one_signs_in_by_keyboard_and_watches_changes_arrive() {
     browser.click("Loads");
     browser.shows("Handled 0 ");
     browser.click("Pause");
-        browser.shows("paused Resume");
+    browser.shows("paused Resume");
     add_orders(&rig);
-        browser.shows("Backlog 400 ");
+    browser.shows("Backlog 400 ");
     browser.run("document.querySelector('h1').closest('main').focus()");
     browser.press(&format!("{TAB}{ENTER}"));
     browser.shows("Handled 400 ");
