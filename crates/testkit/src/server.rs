@@ -102,7 +102,7 @@ impl Server {
             _ => command.arg("--no-defaults").arg("-S").arg(self.folder.join("mysql.sock")).args([
                 "-u",
                 user,
-                "--default-character-set=utf8mb4",
+                "--loose-default-character-set=utf8mb4",
             ]),
         };
         command

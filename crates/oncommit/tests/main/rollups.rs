@@ -21,6 +21,14 @@ fn with_sales(rig: Rig, load: &str) -> Rig {
     rig
 }
 
+#[test]
+fn a_string_keeps_its_quotes_and_backslashes() {
+    let rig = with_sales(crate::rig("sqlite_triggers"), "");
+    rig.configure(&rollup("sales", &format!("{SALES}\nwhere = \"length('a''''b\\\\''') = 6\"")));
+    rig.load();
+    rig.expect(DAYS, &["2024-01-01,10"]);
+}
+
 on!(hazard_57_an_update_moves_its_amount_once: every_capture, postgres_log_into_postgres);
 fn hazard_57_an_update_moves_its_amount_once(rig: Rig) {
     let rig = with_sales(rig, "deletes = \"mark\"");
