@@ -40,6 +40,8 @@ pub struct Local {
     pub cancel: Arc<stop::Cancel>,
     locks: RefCell<Vec<String>>,
     is_copying: Cell<bool>,
+    /// Whether the session may be set to keep rows in order, as no INSERT may be.
+    keeps_order: Cell<bool>,
     instance: Arc<Instance>,
 }
 
@@ -53,6 +55,7 @@ impl Local {
             cancel,
             locks: RefCell::default(),
             is_copying: Cell::new(false),
+            keeps_order: Cell::new(false),
             instance: instance.clone(),
         })
     }
@@ -62,8 +65,22 @@ impl Local {
         stop::check().err().unwrap_or_else(|| translate(error))
     }
 
+    fn keep_order(&self, keeps: bool) -> Result<()> {
+        if keeps || self.keeps_order.get() {
+            self.keeps_order.set(true);
+            let set = self.connection.execute_batch(&format!("SET SESSION preserve_insertion_order = {keeps}"));
+            set.map_err(|error| self.fail(error))?;
+            self.keeps_order.set(keeps);
+        }
+        Ok(())
+    }
+
     fn stream(&self, sql: &str, sink: &mut Rows) -> Result<u64> {
         let _running = self.instance.queries.read();
+        // Without this, DuckDB's threads hand over even sorted rows in any order.
+        if oncommit_core::sql::mentions(sql, "order") {
+            self.keep_order(true)?;
+        }
         let mut statement = self.connection.prepare(sql).map_err(|error| self.fail(error))?;
         for rows in statement.stream_arrow([]).map_err(|error| self.fail(error))? {
             sink(rows.map_err(|error| self.fail(error))?)?;
@@ -89,6 +106,10 @@ impl Session for Local {
     }
     fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64> {
         let _active = self.instance.activity.read();
+        // A transaction that has failed takes nothing but its ROLLBACK.
+        if matches!(&request, Request::Execute(sql) if sql != "ROLLBACK") || matches!(request, Request::Append(_)) {
+            self.keep_order(false)?;
+        }
         match request {
             Request::Execute(sql) => {
                 self.connection.execute(&sql, []).map(|rows| rows as u64).map_err(|it| self.fail(it))

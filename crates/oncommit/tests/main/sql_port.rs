@@ -130,6 +130,17 @@ fn statements_and_settings_mean_what_they_do_to_postgresql() {
 }
 
 #[test]
+fn a_large_result_keeps_its_order() {
+    let port = Port::open("");
+    let select = "SELECT hash(range) % 10000000 FROM range(600000) order\nby 1";
+    let by_port = port.psql(select).exits(0).stdout.lines().map(String::from).collect();
+    for lines in [by_port, port.rig.query(select)] {
+        assert_eq!(lines.len(), 600_000);
+        assert!(lines.iter().map(|line| line.parse::<u32>().unwrap()).is_sorted());
+    }
+}
+
+#[test]
 fn it_wants_the_password_writes_nothing_and_reads_no_file() {
     let port = Port::open("");
     for (right, wrong, words) in [
