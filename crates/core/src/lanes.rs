@@ -1,7 +1,7 @@
 //! Runs one job on several threads.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread;
 
 use crate::{Error, Result, Rows, Sink};
@@ -58,4 +58,8 @@ pub fn pipe(read: impl FnOnce(&mut Rows) -> Result<()>, sink: &Sink) -> Result<(
 
 pub fn join<T>(thread: thread::ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,10 +10,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
 use duckdb::{Config, Connection};
+use oncommit_core::lanes::locked;
 use oncommit_core::sql::literal;
 use oncommit_core::{Access, Error, Result, stop};
 
@@ -30,10 +31,6 @@ pub const CATALOG: &str = "_oncommit_warehouse";
 pub const STORAGE: &str = "STORAGE_VERSION 'v1.0.0'";
 
 static OPEN: Mutex<BTreeMap<PathBuf, Arc<Instance>>> = Mutex::new(BTreeMap::new());
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub struct Instance {
     pub file: File,

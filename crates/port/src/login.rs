@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use oncommit_core::Error;
+use oncommit_core::lanes::locked;
 use pgwire::api::auth::Password;
 use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramServerAuth, gen_salted_password};
 use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion, PasswordMessageFamily, Startup};
 use pgwire::messages::{PgWireFrontendMessage as Request, SslNegotiationMetaMessage as Negotiation};
 
 use crate::Port;
-use crate::listen::{Guesses, locked, random};
+use crate::listen::{Guesses, random};
 use crate::wire::{Fault, Result, Wire};
 
 pub struct Secret {

@@ -5,13 +5,14 @@ use std::net::TcpStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use oncommit_core::lanes::locked;
 use pgwire::messages::PgWireFrontendMessage as Request;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::{BackendKeyData, ParameterStatus, SecretKey};
 
 use crate::extended::{Portal, Prepared};
-use crate::listen::{locked, random};
+use crate::listen::random;
 use crate::query::{self, Chunk, Job, Piece, Running, Settings, Task};
 use crate::statement::{self, REPORTED, SETTINGS, Statement};
 use crate::wire::{Fault, Result, Wire};

@@ -14,7 +14,8 @@ use std::{env, fs};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use oncommit_core::Result;
-use oncommit_port::listen::{Guesses, locked, random};
+use oncommit_core::lanes::locked;
+use oncommit_port::listen::{Guesses, random};
 
 use crate::output::print;
 

@@ -6,8 +6,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::Scope;
 use std::time::{Duration, Instant};
 
+use oncommit_core::lanes::locked;
 use oncommit_core::{Result, State, Status, meter};
-use oncommit_port::listen::locked;
 
 use crate::commands::status::Line;
 use crate::config::Config;
