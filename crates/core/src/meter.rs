@@ -1,7 +1,9 @@
 //! What this process's workers have done, for the console and the metrics.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use crate::lanes::locked;
 
 static READINGS: Mutex<BTreeMap<(String, String), Reading>> = Mutex::new(BTreeMap::new());
 
@@ -15,7 +17,7 @@ pub struct Reading {
 
 /// An entry is known by its name and its source, since a topic has several.
 pub fn with<T>(entry: &str, database: &str, work: impl FnOnce(&mut Reading) -> T) -> T {
-    work(READINGS.lock().unwrap_or_else(PoisonError::into_inner).entry((entry.into(), database.into())).or_default())
+    work(locked(&READINGS).entry((entry.into(), database.into())).or_default())
 }
 
 pub fn add(entry: &str, database: &str, handled: u64) {

@@ -1,9 +1,10 @@
 //! The request to stop, which long work checks between its steps.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::Duration;
 
+use crate::lanes::locked;
 use crate::{Error, Kind, Result};
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
@@ -22,7 +23,7 @@ pub fn request() {
 /// Has `cancel` called by [`cancel_work`], for as long as what this gives is kept.
 pub fn cancel_with(cancel: impl Fn() + Send + Sync + 'static) -> Arc<Cancel> {
     let cancel: Arc<Cancel> = Arc::new(cancel);
-    let mut all = CANCELS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut all = locked(&CANCELS);
     all.retain(|other| other.strong_count() > 0);
     all.push(Arc::downgrade(&cancel));
     cancel
@@ -30,7 +31,7 @@ pub fn cancel_with(cancel: impl Fn() + Send + Sync + 'static) -> Arc<Cancel> {
 
 /// Interrupts the statements that are running, which cannot check for a request themselves.
 pub fn cancel_work() {
-    let all = CANCELS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let all = locked(&CANCELS).clone();
     all.iter().filter_map(Weak::upgrade).for_each(|cancel| cancel());
 }
 
@@ -47,7 +48,7 @@ pub fn check() -> Result<()> {
 
 /// Sleeps, unless we are asked to stop first.
 pub fn sleep(duration: Duration) -> Result<()> {
-    let guard = SLEEPERS.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let guard = locked(&SLEEPERS.0);
     drop(SLEEPERS.1.wait_timeout_while(guard, duration, |()| !requested()));
     check()
 }

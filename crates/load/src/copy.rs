@@ -1,12 +1,13 @@
 //! Copies whole tables into staging tables, which no reader looks at.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, TimestampMicrosecondArray, new_null_array};
 use arrow::compute::not;
 
 use oncommit_core::crash::Point;
+use oncommit_core::lanes::locked;
 use oncommit_core::progress::Progress;
 use oncommit_core::*;
 
@@ -189,7 +190,7 @@ impl Lanes {
     }
 
     fn append(&self, lane: usize, place: &Place, rows: &RecordBatch) -> Result<()> {
-        let (warehouse, open) = &mut *self.0[lane].lock().unwrap_or_else(PoisonError::into_inner);
+        let (warehouse, open) = &mut *locked(&self.0[lane]);
         if !std::mem::replace(open, true) {
             warehouse.execute("BEGIN")?;
         }
@@ -198,7 +199,7 @@ impl Lanes {
 
     fn commit(&self) -> Result<()> {
         self.0.iter().try_for_each(|lane| {
-            let (warehouse, open) = &mut *lane.lock().unwrap_or_else(PoisonError::into_inner);
+            let (warehouse, open) = &mut *locked(lane);
             if std::mem::take(open) { warehouse.execute("COMMIT").map(drop) } else { Ok(()) }
         })
     }

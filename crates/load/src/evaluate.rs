@@ -1,9 +1,10 @@
 //! Works out a user's SQL over rows in memory, by way of a scratch table.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::compute::concat_batches;
+use oncommit_core::lanes::locked;
 use oncommit_core::sql::{ident, join, list, mentions};
 use oncommit_core::*;
 
@@ -51,7 +52,7 @@ impl Evaluator {
         columns: &[Column],
         work: impl FnOnce(&dyn Warehouse, &str) -> Result<T>,
     ) -> Result<T> {
-        let warehouse = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let warehouse = locked(&self.0);
         let dialect = warehouse.dialect();
         warehouse.execute(&dialect.create_scratch(SCRATCH, &numbered(columns)))?;
         let done = work(&**warehouse, &format!("{SCRATCH} {}", ident(table)));

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
+use oncommit_core::lanes::locked;
 use oncommit_core::progress::Progress;
 use oncommit_core::sql::list;
 use oncommit_core::*;
@@ -210,7 +211,7 @@ fn judge(session: &Session, mapping: &Mapping, suspects: &Tallies) -> Result<Tal
 fn tally(mapping: &Mapping, side: Side, rows: &RecordBatch, wanted: impl Fn(u64) -> bool, tallies: &Mutex<Tallies>) {
     let (all, named): (Vec<_>, _) = ((0..mapping.columns.len()).collect(), mapping.source_named());
     let naming = if mapping.is_keyed() { &mapping.table.key } else { &all };
-    let mut tallies = tallies.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut tallies = locked(tallies);
     let hashes = key_hashes(mapping, rows).into_iter().zip(row_hashes(mapping, rows)).enumerate();
     for (row, (key, hash)) in hashes.filter(|(_, (key, _))| wanted(*key)) {
         let tally = tallies.entry(key).or_insert_with(|| {

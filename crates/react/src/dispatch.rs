@@ -1,10 +1,11 @@
 //! Sends parcels, many at once, but in order within a lane.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use oncommit_core::lanes::locked;
 use oncommit_core::sql::join;
 use oncommit_core::{Error, Result, stop};
 use tokio::runtime::{Builder, Runtime};
@@ -44,21 +45,17 @@ impl Permit {
     }
 
     pub fn holds(&self) -> bool {
-        !stop::requested() && lock(&self.0).is_some_and(|end| Instant::now() < end)
+        !stop::requested() && locked(&self.0).is_some_and(|end| Instant::now() < end)
     }
 
     pub fn extend(&self, to: Instant) {
-        let mut end = lock(&self.0);
+        let mut end = locked(&self.0);
         *end = end.filter(|end| Instant::now() < *end).map(|_| to);
     }
 
     pub fn revoke(&self) {
-        *lock(&self.0) = None;
+        *locked(&self.0) = None;
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Shared {
@@ -107,7 +104,7 @@ impl Dispatcher {
                 if permit.holds() { Box::pin(deliver(&shared.couriers, &parcel)).await } else { Outcome::Unsent };
             drop(seat);
             tried.close();
-            let mut landed = lock(&shared.landed);
+            let mut landed = locked(&shared.landed);
             landed.0.push(Landing { seq: parcel.seq, outcome });
             if landed.0.len() == landed.1 {
                 shared.enough.notify_one();
@@ -118,7 +115,7 @@ impl Dispatcher {
     /// Waits until so many have landed, or that long, and gives those that have.
     pub fn collect(&self, enough: usize, longest: Duration) -> Vec<Landing> {
         let Some(shared) = &self.shared else { return Vec::new() };
-        let mut landed = lock(&shared.landed);
+        let mut landed = locked(&shared.landed);
         landed.1 = enough;
         let waited = shared.enough.wait_timeout_while(landed, longest, |landed| landed.0.len() < enough);
         std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0.0)

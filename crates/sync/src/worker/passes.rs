@@ -1,7 +1,8 @@
 //! A worker's passes over many entities: joining, mending a gap, and chores.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use oncommit_core::lanes::locked;
 use oncommit_core::*;
 use oncommit_react::queue::LEASE;
 
@@ -69,7 +70,7 @@ impl Worker<'_> {
         if self.place.phase == Phase::Joined {
             return Ok(());
         }
-        let _alone = JOINING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = locked(&JOINING);
         if self.place.phase == Phase::Reading {
             while self.exchange()?.0 {}
             survey::refuse_disagreement(&self.site)?;
