@@ -19,6 +19,7 @@ pub enum Point {
     Archived,
     Removed,
     Recorded,
+    Hooking,
     Claimed,
     Sent,
 }

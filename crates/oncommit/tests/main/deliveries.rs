@@ -100,3 +100,31 @@ fn mistakes_in_a_reaction_name_their_remedy() {
         rig.oncommit("check").exits(2).says(words);
     }
 }
+
+#[test]
+fn try_renders_a_row_that_it_is_given() {
+    let rig = reacting(
+        "email = { to = 'a@example.com', subject = 's', body = 'It is {{ row.v }}' }\n[mail]\nurl = 'file:out'\nfrom = 'a@example.com'",
+    );
+    let files = rig.oncommit(r#"try r --out preview --row {"id":1,"v":"given"}"#).exits(0).stdout;
+    let email = files.lines().find(|file| file.ends_with(".eml")).unwrap();
+    assert!(std::fs::read_to_string(rig.folder().join(email)).unwrap().contains("It is given"));
+    rig.oncommit("try r --out preview --row {").exits(2).says("--row");
+}
+
+on!(a_kill_while_triggers_are_swapped_neither_invents_a_gap_nor_hides_one: triggers);
+fn a_kill_while_triggers_are_swapped_neither_invents_a_gap_nor_hides_one(rig: Rig) {
+    let receiver = hooked(&rig, Receiver::start(), "");
+    let kill_while_swapping = |more: &str| {
+        rig.configure_alone(&section(&receiver.url(), more));
+        drop(rig.freeze_at("Hooking"));
+    };
+    kill_while_swapping("on = ['insert']");
+    insert(&rig, &["a"]);
+    rig.load().says("delivered 1");
+    rig.oncommit("status").exits(0);
+    kill_while_swapping("on = ['insert', 'delete']");
+    rig.sql(&format!("DROP TABLE t; {TABLE}"));
+    rig.oncommit("run --once");
+    rig.oncommit("status --format csv").exits(1).says("dropped or disabled");
+}

@@ -1,9 +1,13 @@
 //! Keeps an entry's triggers as it wants them, and notices when someone else has taken one away.
 
-use oncommit_core::sql::{join, literal};
+use oncommit_core::crash::Point;
+use oncommit_core::sql::{join, literal, optional};
 use oncommit_core::*;
 
 use super::{Head, Queue};
+
+/// Stands before the record of triggers that are being swapped for others.
+const SWAPPING: &str = "swapping ";
 
 impl Queue<'_> {
     fn triggers(&self, installed: &[Installed]) -> Vec<Installed> {
@@ -18,7 +22,9 @@ impl Queue<'_> {
 
     /// Whether changes may have passed its triggers by.
     pub fn has_gap(&self, head: &Head, installed: &[Installed]) -> bool {
-        head.triggers.as_ref().is_some_and(|left| !left.starts_with(&self.seals(installed)))
+        head.triggers
+            .as_ref()
+            .is_some_and(|left| !left.starts_with(SWAPPING) && !left.starts_with(&self.seals(installed)))
     }
 
     /// The statements that give it these triggers and no others.
@@ -31,7 +37,12 @@ impl Queue<'_> {
     /// `on_gap` runs in the transaction that forgets the gap.
     pub fn hook(&self, hook: Option<&Hook>, on_gap: impl FnOnce() -> Result<()>) -> Result<()> {
         let (head, installed) = (self.head()?, self.source.installed()?);
-        let (mut statements, has_gap) = (self.hooking(hook, &installed)?, self.has_gap(&head, &installed));
+        let (mut statements, seals) = (self.hooking(hook, &installed)?, self.seals(&installed));
+        // A swap that was cut off leaves the old triggers or the new.
+        let has_gap = match head.triggers.as_ref().and_then(|left| left.strip_prefix(SWAPPING)) {
+            Some(old) => old != seals && !statements.is_empty(),
+            None => self.has_gap(&head, &installed),
+        };
         let table = hook.map_or(String::new(), |hook| format!(" {}", hook.table.name));
         let left = |installed: &[Installed]| self.seals(installed) + &table;
         let is_intact = head.triggers == Some(left(&installed));
@@ -43,8 +54,10 @@ impl Queue<'_> {
                 return Err(Error::busy("another process is installing it"));
             }
             if has_gap { on_gap() } else { Ok(()) }?;
-            self.connection().execute(&self.update_head("triggers = NULL"))
+            let swap = hook.and(head.triggers.as_ref()).map(|_| format!("{SWAPPING}{seals}"));
+            self.connection().execute(&self.update_head(&format!("triggers = {}", optional(swap.as_deref()))))
         })?;
+        Point::Hooking.reached();
         if let Some(hook) = hook.filter(|_| !statements.is_empty()) {
             hook.table.obstacle.clone().map_or(Ok(()), |error| Err(error.about(&hook.table.name)))?;
             if is_intact {
