@@ -6,6 +6,9 @@ export DUCKDB_LIB_DIR := $(CACHE)/duckdb-2.0.0
 # Tests spend part of their time waiting for servers.
 export RUST_TEST_THREADS ?= 4
 export TEST_PYTHON := $(CACHE)/python/bin/python
+# It is only unpacked, since installing it would start a server on every interface.
+PROMETHEUS := $(CACHE)/prometheus
+export PATH := $(PROMETHEUS)/usr/bin:$(PATH)
 
 DUCKDB := $(DUCKDB_LIB_DIR)/libduckdb.so
 # Without default features, DuckDB is linked and not compiled.
@@ -29,7 +32,9 @@ build: $(DUCKDB)
 test: $(DUCKDB)
 	scripts/debian-packages postgresql mariadb-server sqlite3 openssl \
 	  pgbouncer python3-aiosmtpd cups-daemon poppler-utils nats-server python3-venv \
-	  chromium chromium-driver default-jdk-headless libpostgresql-jdbc-java prometheus
+	  chromium chromium-driver default-jdk-headless libpostgresql-jdbc-java
+	[ -x $(PROMETHEUS)/usr/bin/promtool ] || (mkdir -p $(PROMETHEUS) && cd $(PROMETHEUS) && \
+	  apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb .)
 	$(TEST_PYTHON) -c 'import nats, psycopg, psycopg2, sqlalchemy, pandas, jsonschema' 2>/dev/null || \
 	  (python3 -m venv $(CACHE)/python && $(TEST_PYTHON) -m pip install --quiet \
 	    nats-py 'psycopg[binary]' psycopg2-binary sqlalchemy pandas jsonschema)

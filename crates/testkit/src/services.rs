@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::Value;
+use base64::prelude::*;
+use nkeys::KeyPair;
+use serde_json::{Value, json};
 
 use crate::{Daemon, Database, Output};
 
@@ -96,6 +98,37 @@ pub struct Nats(pub Daemon, String);
 impl Nats {
     pub fn start(options: &str) -> Self {
         let nats = Self(Daemon::default(), options.into());
+        nats.resume();
+        nats
+    }
+
+    /// It admits only the user of `user.creds`, in its folder.
+    pub fn with_creds() -> Self {
+        let [operator, system, account, user] =
+            [KeyPair::new_operator, KeyPair::new_account, KeyPair::new_account, KeyPair::new_user].map(|new| new());
+        let jwt = |issuer: &KeyPair, subject: &KeyPair, nats: Value| {
+            let claims = json!({ "iss": issuer.public_key(), "sub": subject.public_key(), "nats": nats });
+            let parts = [json!({ "typ": "JWT", "alg": "ed25519-nkey" }), claims];
+            let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+            format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap()))
+        };
+        let preload = |account: &KeyPair, storage: i32| {
+            let limits = json!({ "subs": -1, "data": -1, "payload": -1, "conn": -1, "disk_storage": storage });
+            let claims = json!({ "type": "account", "version": 2, "limits": limits });
+            format!("{}: {:?}", account.public_key(), jwt(&operator, account, claims))
+        };
+        let nats = Self(Daemon::default(), "-c server.conf".into());
+        let config = format!(
+            "operator: {:?}\nsystem_account: {}\nresolver: MEMORY\nresolver_preload: {{ {}, {} }}\n",
+            jwt(&operator, &operator, json!({ "type": "operator", "version": 2 })),
+            system.public_key(),
+            preload(&system, 0),
+            preload(&account, -1),
+        );
+        nats.0.write("server.conf", &config);
+        let pass = jwt(&account, &user, json!({ "type": "user", "version": 2, "subs": -1, "data": -1, "payload": -1 }));
+        let block = |name: &str, text: String| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n\n");
+        nats.0.write("user.creds", &(block("NATS USER JWT", pass) + &block("USER NKEY SEED", user.seed().unwrap())));
         nats.resume();
         nats
     }

@@ -160,6 +160,22 @@ fn a_webhook_honours_retry_after_and_follows_no_redirect() {
 }
 
 #[test]
+fn a_webhook_goes_by_https_only_to_a_host_that_it_trusts() {
+    let server = oncommit_testkit::Daemon::default();
+    server.write("https.py", include_str!("../clients/https.py"));
+    server.spawn("/usr/bin/python3", &format!("https.py {}", server.port), "TERM");
+    let rig = reacting(&format!("webhook.url = 'https://localhost:{}/hook'", server.port));
+    insert(&rig, &["a"]);
+    rig.oncommit("run --once").exits(1).says("certificate");
+    rig.oncommit("deliveries retry r").exits(0);
+    let mut trusting = rig.command(&["run", "--once"]);
+    oncommit_testkit::Output::of(trusting.env("SSL_CERT_FILE", server.folder.join("ca.crt")))
+        .exits(0)
+        .says("delivered 1");
+    eventually(1, || server.read("log").matches("POST /hook").count());
+}
+
+#[test]
 fn each_action_retries_on_its_own() {
     let receiver = Receiver::start();
     let rig = reacting(&format!("command = ['./notify.sh', '$HOME; x']\nwebhook = {{ url = '{}' }}", receiver.url()));

@@ -360,6 +360,52 @@ fn nats_takes_a_password_and_tls() {
 }
 
 #[test]
+fn nats_takes_a_token_a_client_certificate_or_creds() {
+    let verifying = Nats::start("--tlsverify --tlscacert ca.crt --tlscert server.crt --tlskey server.key");
+    for (nats, given, credential) in [
+        (Nats::start("--auth sesame"), "", "token=sesame"),
+        (verifying, "ca=DIR/ca.crt&", "cert=DIR/server.crt&key=DIR/server.key"),
+        (Nats::with_creds(), "", "creds=DIR/user.creds"),
+    ] {
+        let services = Services::new(Some(nats));
+        let (nats, config) = (services.nats.as_ref().unwrap(), services.config());
+        let configure = |options: &str| {
+            let url =
+                format!("nats://localhost:{}?{}", nats.0.port, options.replace("DIR", nats.0.folder.to_str().unwrap()));
+            services.write_config(config.replace(&nats.url(), url.trim_end_matches(['?', '&'])));
+        };
+        services.at(0, "INSERT INTO t VALUES (1, 'x', 'y', NULL)");
+        configure(given);
+        services.oncommit("check").exits(1).says("the bus");
+        configure(&format!("{given}{credential}"));
+        services.load().never_says("sesame");
+        assert_eq!(services.rows(), ["1|x|y"; 3], "{credential}");
+    }
+}
+
+on_each_bus!(kills_during_a_join_and_a_reseed_lose_nothing);
+fn kills_during_a_join_and_a_reseed_lose_nothing(services: Services) {
+    const ROWS: &str = "SELECT count(*), count(x), count(y) FROM t";
+    // Each process commits one step, and dies before it can publish what that step drafted.
+    let kill_at_each_step = || {
+        for _ in 0..4 {
+            let mut worker = services.spawn(services.command(&["run", "--once"]).env("ONCOMMIT_FREEZE_AT", "Claimed"));
+            worker.freezes();
+        }
+        services.load();
+    };
+    services.at(0, "INSERT INTO t (id, x) SELECT n, 'x' FROM generate_series(1, 2500) n");
+    kill_at_each_step();
+    assert_eq!([0, 1, 2].map(|service| services.read(service, ROWS)), ["2500|2500|0"; 3]);
+    services.at(1, "UPDATE t SET y = 'y' WHERE id <= 10");
+    services.expire();
+    kill_at_each_step();
+    assert_eq!([0, 1, 2].map(|service| services.read(service, ROWS)), ["2500|2500|10"; 3]);
+    assert_eq!(services.conflicts().len(), 0);
+    services.oncommit("verify").exits(0);
+}
+
+#[test]
 #[ignore = "needs DATA, the folder of sample databases"]
 fn chinooks_customers_stay_in_step_with_another_shape() {
     let (mut services, chinook) = (Services::new(None), crate::rig("mysql_triggers"));

@@ -131,3 +131,10 @@ fn retry_after(text: &str) -> Option<Duration> {
         || jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(jiff::Timestamp::now()).try_into().ok();
     text.trim().parse().ok().map(Duration::from_secs).or_else(until)
 }
+
+#[test]
+fn retry_after_may_be_a_date() {
+    let date = (jiff::Timestamp::now() + Duration::from_secs(3600)).strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+    assert!((3000..=3600).contains(&retry_after(&date).unwrap().as_secs()));
+    assert_eq!(retry_after("Wed, 21 Oct 2015 07:28:00 GMT"), None);
+}
