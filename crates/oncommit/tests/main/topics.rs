@@ -387,19 +387,18 @@ on_each_bus!(kills_during_a_join_and_a_reseed_lose_nothing);
 fn kills_during_a_join_and_a_reseed_lose_nothing(services: Services) {
     const ROWS: &str = "SELECT count(*), count(x), count(y) FROM t";
     // Each process commits one step, and dies before it can publish what that step drafted.
-    let kill_at_each_step = || {
+    let kill_four_times_and_finish = || {
         for _ in 0..4 {
-            let mut worker = services.spawn(services.command(&["run", "--once"]).env("ONCOMMIT_FREEZE_AT", "Claimed"));
-            worker.freezes();
+            drop(services.freeze_at("Claimed"));
         }
         services.load();
     };
     services.at(0, "INSERT INTO t (id, x) SELECT n, 'x' FROM generate_series(1, 2500) n");
-    kill_at_each_step();
+    kill_four_times_and_finish();
     assert_eq!([0, 1, 2].map(|service| services.read(service, ROWS)), ["2500|2500|0"; 3]);
     services.at(1, "UPDATE t SET y = 'y' WHERE id <= 10");
     services.expire();
-    kill_at_each_step();
+    kill_four_times_and_finish();
     assert_eq!([0, 1, 2].map(|service| services.read(service, ROWS)), ["2500|2500|10"; 3]);
     assert_eq!(services.conflicts().len(), 0);
     services.oncommit("verify").exits(0);
