@@ -6,6 +6,7 @@ export DUCKDB_LIB_DIR := $(CACHE)/duckdb-2.0.0
 # Tests spend part of their time waiting for servers.
 export RUST_TEST_THREADS ?= 4
 export TEST_PYTHON := $(CACHE)/python/bin/python
+export TEST_SEAWEEDFS := $(CACHE)/seaweedfs/bin/weed
 # It is only unpacked, since installing it would start a server on every interface.
 PROMETHEUS := $(CACHE)/prometheus
 export PATH := $(PROMETHEUS)/usr/bin:$(PATH)
@@ -35,9 +36,10 @@ test: $(DUCKDB)
 	  chromium chromium-driver default-jdk-headless libpostgresql-jdbc-java
 	[ -x $(PROMETHEUS)/usr/bin/promtool ] || (mkdir -p $(PROMETHEUS) && cd $(PROMETHEUS) && \
 	  apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb .)
-	$(TEST_PYTHON) -c 'import nats, psycopg, psycopg2, sqlalchemy, pandas, jsonschema' 2>/dev/null || \
+	$(TEST_PYTHON) -c 'import chdb, nats, psycopg, psycopg2, sqlalchemy, pandas, jsonschema' 2>/dev/null || \
 	  (python3 -m venv $(CACHE)/python && $(TEST_PYTHON) -m pip install --quiet \
-	    nats-py 'psycopg[binary]' psycopg2-binary sqlalchemy pandas jsonschema)
+	    chdb nats-py 'psycopg[binary]' psycopg2-binary sqlalchemy pandas jsonschema)
+	scripts/conda-packages $(CACHE)/seaweedfs seaweedfs
 	$(TEST) -- $(if $(DATA),--include-ignored) $(ONLY)
 
 # The same tests again, on the newest servers.
@@ -62,6 +64,7 @@ bench: build
 	scripts/debian-packages postgresql mariadb-server sqlite3 openssl time python3-venv percona-toolkit \
 	  nginx-light wrk nats-server bucardo "postgresql-plperl-$$(ls /usr/lib/postgresql | tail -1)"
 	command -v javac >/dev/null || scripts/debian-packages default-jdk-headless
+	$(TEST_PYTHON) -c 'import chdb' 2>/dev/null || (python3 -m venv $(CACHE)/python && $(TEST_PYTHON) -m pip install --quiet chdb)
 	scripts/bench-peers $(CACHE)/peers
 	$(MYSQL) && export TEST_MYSQL=$(CACHE)/mysql-8.4/bin; \
 	  LD_LIBRARY_PATH=$(DUCKDB_LIB_DIR) cargo run --quiet $(FLAGS) --bin oncommit-bench -- \

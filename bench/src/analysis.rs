@@ -61,7 +61,7 @@ pub fn rollups(bench: &Bench, engine: &str) {
 
 /// `DATA` names the folder that has the M3 competition's series.
 pub fn forecast(bench: &Bench) {
-    let mut report = Report::new("Forecast of the 1,428 monthly series of M3, 18 months ahead");
+    let mut report = Report::new("Forecast: M3's 1,428 monthly series");
     let Some(all) = read_m3("monthly") else { return report.row("oncommit, which needs DATA", None) };
     let rig = Rig::new(&bench.binary, "sqlite_triggers");
     let text = Series::load(&all, &rig, 1);
@@ -79,12 +79,12 @@ pub fn forecast(bench: &Bench) {
         &format!("oncommit, with an sMAPE of {:.2}", error(&rig.run(&ours).stdout)),
         bench.repeat(|| shop::ours(&rig, &ours)),
     );
-    for model in ["AutoETS", "AutoTheta"].into_iter().filter(|_| !bench.alone) {
+    for model in ["AutoETS", "AutoTheta"].into_iter().skip(bench.quick.into()).filter(|_| !bench.alone) {
         let mut peer = Command::new(bench.peers.join("bin/python"));
         peer.args([concat!(env!("CARGO_MANIFEST_DIR"), "/peers/forecast.py"), model]).args([&source, &target]);
         let cost = bench.repeat(|| Cost::of_program(&peer));
         let score =
             cost.map_or(String::new(), |_| format!(", with {:.2}", error(&fs::read_to_string(&target).unwrap())));
-        report.row(&format!("statsforecast's {model}{score}"), cost);
+        report.peer(&format!("statsforecast's {model}{score}"), cost);
     }
 }

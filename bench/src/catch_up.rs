@@ -22,7 +22,9 @@ pub fn run(bench: &Bench, engine: &str) {
             }
         }
         let mut report = Report::new(&format!("Catch-up: {changes} changes in transactions of {each}, on {name}"));
-        costs.into_iter().for_each(|((_, who), costs)| report.row(&who, median(costs)));
+        costs.into_iter().for_each(|((order, who), costs)| {
+            if order < 2 { report.row(&who, median(costs)) } else { report.peer(&who, median(costs)) }
+        });
     }
 }
 

@@ -22,7 +22,7 @@ pub fn run(bench: &Bench, engine: &str) {
     report.row("oncommit verify", bench.repeat(|| shop::ours(&rig, &["verify"])));
     report.row("limit: our first copy", copy);
     if engine == "mysql" && !bench.alone {
-        report.row("pt-table-sync", table_sync(bench, &rig));
+        report.peer("pt-table-sync", table_sync(bench, &rig));
     }
 
     let mut report = Report::new(&format!("Start-up: {title}"));
@@ -41,7 +41,11 @@ pub fn ours(bench: &Bench, rig: &Rig) -> Option<Cost> {
 
 pub fn peers(bench: &Bench, rig: &Rig, engine: &str, names: &[&str], report: &mut Report) {
     for peer in names.iter().filter(|_| !bench.alone) {
-        report.row(peer, bench.repeat(|| copy_with(bench, rig, engine, peer)));
+        let cost = bench.repeat(|| copy_with(bench, rig, engine, peer));
+        match *peer {
+            "dlt" | "sling" => report.peer(peer, cost),
+            _ => report.row(&format!("{peer}, which keeps no position"), cost),
+        }
     }
 }
 
@@ -51,7 +55,7 @@ fn client(rig: &Rig, sql: &str) -> Command {
     client
 }
 
-fn read_to_nowhere(rig: &Rig) -> Command {
+pub fn read_to_nowhere(rig: &Rig) -> Command {
     let every_value = "SELECT count(id), count(customer_id), max(status), sum(total), max(placed_at), max(note), sum(paid), sum(weight) FROM orders";
     client(rig, rig.pick("COPY orders TO STDOUT (FORMAT binary)", "SELECT * FROM orders", every_value))
 }

@@ -14,7 +14,7 @@ pub fn run(bench: &Bench, engine: &str) {
     log_as_json(&shops[2].1);
     // Waiting for the disk would hide the difference.
     shops.iter().for_each(|(_, rig)| shop::hurry(rig, true));
-    for (statements, each) in [(20_000, 1), (200, 1000)] {
+    for (statements, each) in [(bench.portion(20_000), 1), (bench.portion(200), 1000)] {
         let mut report = Report::new(&format!(
             "Cost to the application: {statements} updates of {each} rows, on {}",
             shop::name(&shops[0].1)

@@ -19,15 +19,12 @@ pub fn run(bench: &Bench, engine: &str) {
         shop::hurry(&rig, true);
         rig
     };
-    let mut report = Report::new(&format!(
-        "Freshness: the 99th percentile at 1,000 commits a second, on {}",
-        shop::name(&shop("log"))
-    ));
+    let mut report = Report::new(&format!("Freshness: p99 at 1,000 commits a second, on {}", shop::name(&shop("log"))));
     for capture in ["log", "triggers"].into_iter().filter(|capture| (engine, *capture) != ("sqlite", "log")) {
         let cost = bench.repeat(|| {
             let rig = shop(capture);
             let _running = rig.follow();
-            slowest(&rig, || {
+            slowest(&rig, bench.portion(COMMITS), || {
                 let newest = rig.query("SELECT max(id) FROM orders")[0].parse().unwrap();
                 Some((Instant::now(), newest))
             })
@@ -38,14 +35,14 @@ pub fn run(bench: &Bench, engine: &str) {
         let cost = bench.repeat(|| {
             let rig = shop("log");
             let debezium = Debezium::start(bench, &rig, &[])?.warm_up(&rig)?;
-            slowest(&rig, || debezium.next().map(|(at, _, id)| (at, id)))
+            slowest(&rig, bench.portion(COMMITS), || debezium.next().map(|(at, _, id)| (at, id)))
         });
-        report.row("Debezium at its defaults: to the consumer", cost);
+        report.peer("Debezium at its defaults: to the consumer", cost);
     }
 }
 
 /// `look` gives a moment, and the newest order that had arrived by then.
-fn slowest(rig: &Rig, mut look: impl FnMut() -> Option<(Instant, u32)>) -> Option<Cost> {
+fn slowest(rig: &Rig, commits: u32, mut look: impl FnMut() -> Option<(Instant, u32)>) -> Option<Cost> {
     let (mut client, values, mut arrivals) = (rig.connect(), shop::values(rig, "?"), Vec::new());
     let writer = thread::spawn(move || {
         let start = Instant::now();
@@ -54,9 +51,9 @@ fn slowest(rig: &Rig, mut look: impl FnMut() -> Option<(Instant, u32)>) -> Optio
             client.run(&format!("INSERT INTO orders VALUES ({})", values.replace('?', &(FIRST + number).to_string())));
             Instant::now()
         };
-        (1..=COMMITS).map(commit).collect::<Vec<_>>()
+        (1..=commits).map(commit).collect::<Vec<_>>()
     });
-    while arrivals.len() < COMMITS as usize {
+    while arrivals.len() < commits as usize {
         let (at, newest) = look()?;
         arrivals.resize(arrivals.len().max(newest.saturating_sub(FIRST) as usize), at);
     }

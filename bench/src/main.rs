@@ -2,6 +2,8 @@
 
 mod analysis;
 mod catch_up;
+mod chart;
+mod clickhouse;
 mod copy;
 mod cost;
 mod debezium;
@@ -14,6 +16,7 @@ mod shapes;
 mod shop;
 mod soak;
 mod sync;
+mod takeover;
 mod webhooks;
 
 use std::path::PathBuf;
@@ -46,6 +49,10 @@ enum Workload {
     Network,
     /// A small batch for every 50 rows, and then idleness
     Soak,
+    /// The first copy and a catch-up, into ClickHouse
+    Clickhouse,
+    /// How soon a second process goes on with a load
+    Takeover,
 }
 
 #[derive(Parser)]
@@ -58,16 +65,27 @@ pub struct Bench {
     #[arg(long)]
     peers: PathBuf,
     /// The size of the first copy. The other sizes follow it
-    #[arg(long, default_value_t = 5_000_000)]
+    #[arg(long, default_value = "5000000", default_value_if("quick", "true", "200000"))]
     rows: u32,
     /// The median of this many is reported
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value = "3", default_value_if("quick", "true", "1"))]
     runs: usize,
-    #[arg(long, value_delimiter = ',', default_value = "postgres,mysql,sqlite")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "postgres,mysql,sqlite",
+        default_value_if("quick", "true", "postgres")
+    )]
     engines: Vec<String>,
     /// Leave the peers out
     #[arg(long)]
     alone: bool,
+    /// Run once, small, and on PostgreSQL
+    #[arg(long)]
+    quick: bool,
+    /// An SVG file to draw the ratios in
+    #[arg(long)]
+    chart: Option<PathBuf>,
 }
 
 fn main() {
@@ -75,26 +93,32 @@ fn main() {
     for workload in
         Workload::value_variants().iter().filter(|it| bench.workloads.is_empty() || bench.workloads.contains(it))
     {
-        for engine in &bench.engines {
-            match workload {
-                Workload::Copy => copy::run(&bench, engine),
-                Workload::CatchUp => catch_up::run(&bench, engine),
-                Workload::Freshness => freshness::run(&bench, engine),
-                Workload::Purge => purge::run(&bench, engine),
-                Workload::Rollups if *engine == bench.engines[0] => analysis::rollups(&bench, engine),
-                Workload::Forecast if *engine == bench.engines[0] => analysis::forecast(&bench),
-                Workload::Sql if *engine == bench.engines[0] => ports::sql(&bench),
-                Workload::Network if engine != "sqlite" => network::run(&bench, engine),
-                Workload::Soak if *engine == bench.engines[0] => soak::run(&bench, engine),
-                Workload::Rollups | Workload::Forecast | Workload::Sql | Workload::Network | Workload::Soak => {}
-                Workload::Console => ports::console(&bench, engine),
-                Workload::Shapes => shapes::run(&bench, engine),
-                Workload::Sizes => shapes::sizes(&bench, engine),
-                Workload::Sync => sync::run(&bench, engine),
-                Workload::Cost => cost::run(&bench, engine),
-                Workload::Webhooks => webhooks::run(&bench, engine),
-                Workload::Transaction => catch_up::one_transaction(&bench, engine),
+        for (index, engine) in bench.engines.iter().enumerate() {
+            match (workload, index == 0, engine == "sqlite") {
+                (Workload::Copy, ..) => copy::run(&bench, engine),
+                (Workload::CatchUp, ..) => catch_up::run(&bench, engine),
+                (Workload::Freshness, ..) => freshness::run(&bench, engine),
+                (Workload::Cost, ..) => cost::run(&bench, engine),
+                (Workload::Transaction, ..) => catch_up::one_transaction(&bench, engine),
+                (Workload::Purge, ..) => purge::run(&bench, engine),
+                (Workload::Webhooks, ..) => webhooks::run(&bench, engine),
+                (Workload::Sync, ..) => sync::run(&bench, engine),
+                (Workload::Console, ..) => ports::console(&bench, engine),
+                (Workload::Shapes, ..) => shapes::run(&bench, engine),
+                (Workload::Sizes, ..) => shapes::sizes(&bench, engine),
+                (Workload::Network, _, false) => network::run(&bench, engine),
+                (Workload::Takeover, _, false) => takeover::run(&bench, engine),
+                // The source's engine makes no difference to these.
+                (Workload::Rollups, true, _) => analysis::rollups(&bench, engine),
+                (Workload::Forecast, true, _) => analysis::forecast(&bench),
+                (Workload::Sql, true, _) => ports::sql(&bench),
+                (Workload::Soak, true, _) => soak::run(&bench, engine),
+                (Workload::Clickhouse, true, _) => clickhouse::run(&bench, engine),
+                _ => {}
             }
         }
+    }
+    if let Some(file) = &bench.chart {
+        std::fs::write(file, chart::svg(&measure::LEADS.lock().unwrap())).unwrap();
     }
 }

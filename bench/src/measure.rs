@@ -1,6 +1,7 @@
 //! Takes measurements, and prints them as Markdown.
 
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use crate::Bench;
@@ -51,25 +52,52 @@ pub fn median(costs: impl IntoIterator<Item = Option<Cost>>) -> Option<Cost> {
 }
 
 impl Bench {
+    /// A count that does not follow `--rows`, and that a quick run cuts to a tenth.
+    pub fn portion(&self, count: u32) -> u32 {
+        if self.quick { count / 10 } else { count }
+    }
+
     pub fn repeat(&self, mut once: impl FnMut() -> Option<Cost>) -> Option<Cost> {
         median((0..self.runs).map(|_| once()))
     }
 }
 
+/// For each report that has a peer, its title with the fastest one's name, and their ratio.
+pub static LEADS: Mutex<Vec<(String, f64)>> = Mutex::new(Vec::new());
+
 /// Each row's ratio is to the first.
 pub struct Report {
+    title: String,
     first: Option<f64>,
+    fastest_peer: Option<(String, f64)>,
 }
 
 impl Report {
     pub fn new(title: &str) -> Self {
         println!("\n{title}\n\n| | seconds | ratio | CPU seconds | peak MB |\n| --- | ---: | ---: | ---: | ---: |");
-        Self { first: None }
+        Self { title: title.into(), first: None, fastest_peer: None }
     }
 
     pub fn row(&mut self, name: &str, cost: Option<Cost>) {
         let Some(Cost { seconds, usage }) = cost else { return println!("| {name} | absent | | | |") };
         let usage = usage.map_or("|".into(), |(cpu, peak)| format!("{cpu:.1} | {peak:.0}"));
         println!("| {name} | {seconds:.4} | {:.2} | {usage} |", seconds / *self.first.get_or_insert(seconds));
+    }
+
+    /// A row for a tool that does the same job.
+    pub fn peer(&mut self, name: &str, cost: Option<Cost>) {
+        self.row(name, cost);
+        if let Some(cost) =
+            cost.filter(|cost| self.fastest_peer.as_ref().is_none_or(|(_, seconds)| cost.seconds < *seconds))
+        {
+            self.fastest_peer = Some((name.split([',', ':']).next().unwrap().into(), cost.seconds));
+        }
+    }
+}
+
+impl Drop for Report {
+    fn drop(&mut self) {
+        let lead = |((name, seconds), ours): ((String, f64), f64)| (format!("{} ({name})", self.title), seconds / ours);
+        LEADS.lock().unwrap().extend(self.fastest_peer.take().zip(self.first).map(lead));
     }
 }

@@ -8,10 +8,10 @@ use oncommit_testkit::{Database, Proxy, Receiver};
 use crate::{Bench, shapes, shop, sync};
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
-const IDLE: Duration = Duration::from_secs(5);
 
 pub fn run(bench: &Bench, engine: &str) {
     let (rows, receiver) = (bench.rows / 100, Receiver::start());
+    let (tables, idle) = (bench.portion(100), Duration::from_secs(if bench.quick { 1 } else { 5 }));
     let steps =
         ["first copy", "catch-up", "verify", "webhooks", "sync", "purge", "status", "run --once, with nothing to do"];
     let [near, far] = [Duration::ZERO, ROUND_TRIP].map(|delay| {
@@ -19,7 +19,7 @@ pub fn run(bench: &Bench, engine: &str) {
         let (server, other) = (rig.source.server(), Database::on(rig.source.engine, Some(rig.source.server().clone()), rig.folder()));
         let proxy = Proxy::delayed(server.port, delay);
         shop::create(&rig, &other);
-        shapes::add_tables(&rig, 100);
+        shapes::add_tables(&rig, tables);
         let [shop, other_url] = [&rig.source, &other].map(|it| it.url_of(&it.name, proxy.port));
         rig.write_config(format!(
             "[databases]\nshop = '{shop}'\nother = '{other_url}'\nreports = '{}'\n[loads.all]\nfrom = 'shop'\nto = 'reports'\n\
@@ -41,12 +41,12 @@ pub fn run(bench: &Bench, engine: &str) {
         assert_eq!(rig.connect().value("SELECT count(*) FROM orders"), "0");
         let mut running = rig.follow();
         running.wait_for("all: following");
-        thread::sleep(IDLE);
+        thread::sleep(idle);
         let before = proxy.requests();
-        thread::sleep(IDLE);
-        (times, (proxy.requests() - before) / IDLE.as_secs(), shop::name(&rig))
+        thread::sleep(idle);
+        (times, (proxy.requests() - before) / idle.as_secs(), shop::name(&rig))
     });
-    println!("\n{rows} rows and 100 more tables in {}, on loopback and {ROUND_TRIP:?} away\n", far.2);
+    println!("\n{rows} rows and {tables} more tables in {}, on loopback and {ROUND_TRIP:?} away\n", far.2);
     println!("| | seconds, near | seconds, far | round trips waited for |\n| --- | ---: | ---: | ---: |");
     for (step, (near, far)) in steps.iter().zip(near.0.iter().zip(far.0)) {
         println!("| {step} | {near:.2} | {far:.2} | {:.0} |", (far - near).max(0.0) / ROUND_TRIP.as_secs_f64());

@@ -28,7 +28,7 @@ pub fn sql(bench: &Bench) {
 
 pub fn console(bench: &Bench, engine: &str) {
     let (rig, deliveries) = (bench.shop(engine, "triggers", 0), bench.rows / 5);
-    shapes::add_tables(&rig, 1000);
+    shapes::add_tables(&rig, bench.portion(1000));
     let reaction = "[reactions.r]\ndatabase = 'shop'\ntable = 'orders'\ncommand = ['true']";
     rig.configure(&format!("skip = ['orders']\n{reaction}\n[console]\nlisten = '127.0.0.1:0'\npassword = 'bench'"));
     rig.load();
@@ -36,7 +36,11 @@ pub fn console(bench: &Bench, engine: &str) {
     shop::insert(&rig, 0, deliveries);
     let mut running = rig.follow();
     let url = running.word_after("console: listening on ");
-    let title = format!("The console, with 1,000 tables and {deliveries} queued deliveries in {}", shop::name(&rig));
+    let title = format!(
+        "The console, with {} tables and {deliveries} queued deliveries in {}",
+        bench.portion(1000),
+        shop::name(&rig)
+    );
     let mut report = Report::new(&title);
     for path in
         ["metrics", "api/status", "api/loads/all/tables", "api/deliveries?limit=100", "api/deliveries?state=dead"]

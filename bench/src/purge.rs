@@ -29,7 +29,8 @@ pub fn run(bench: &Bench, engine: &str) {
             .map(|_| {
                 let rig = open(bench, engine, parents, purger == "oncommit");
                 name = shop::name(&rig);
-                let calm = with_writes(&rig, parents, || thread::sleep(Duration::from_secs(5))).1;
+                let calm =
+                    with_writes(&rig, parents, || thread::sleep(Duration::from_millis(bench.portion(5000).into()))).1;
                 let (cost, busy) = with_writes(&rig, parents, || purge(&rig, parents));
                 let left = rig.connect().value("SELECT (SELECT count(*) FROM orders), count(*) FROM order_lines");
                 assert!(cost.is_none() || left == format!("{RECENT}|{}", RECENT * LINES), "{purger} left {left}");
@@ -39,7 +40,9 @@ pub fn run(bench: &Bench, engine: &str) {
         results.push((purger, [0, 1, 2].map(|part| median(rounds.iter().map(|round| round[part])))));
     }
     let mut report = Report::new(&format!("Purge: {parents} orders with {} lines, from {name}", parents * LINES));
-    results.iter().for_each(|(purger, [cost, ..])| report.row(purger, *cost));
+    results.iter().for_each(|(purger, [cost, ..])| {
+        if purger.starts_with("pt-") { report.peer(purger, *cost) } else { report.row(purger, *cost) }
+    });
     let mut report = Report::new("The application's p99 meanwhile");
     report.row("undisturbed", results[0].1[1]);
     results.iter().for_each(|(purger, [.., busy])| report.row(purger, *busy));

@@ -39,7 +39,7 @@ pub fn run(bench: &Bench, engine: &str) {
         );
         let mut report = Report::new(&format!("{rows} rows with {shape}, from {}", shop::name(&rig)));
         report.row("oncommit's first copy", copy::ours(bench, &rig));
-        copy::peers(bench, &rig, engine, &["dlt", "scanner"], &mut report);
+        copy::peers(bench, &rig, engine, &["dlt", "scanner"][bench.quick.into()..], &mut report);
         follow(
             bench,
             &rig,
@@ -49,12 +49,12 @@ pub fn run(bench: &Bench, engine: &str) {
         );
     }
 
-    let rig = bench.shop(engine, "triggers", 0);
-    add_tables(&rig, 1000);
+    let (rig, tables) = (bench.shop(engine, "triggers", 0), bench.portion(1000));
+    add_tables(&rig, tables);
     rig.configure("");
-    let mut report = Report::new(&format!("1,000 tables of 10 rows, from {}", shop::name(&rig)));
+    let mut report = Report::new(&format!("{tables} tables of 10 rows, from {}", shop::name(&rig)));
     report.row("oncommit's first copy", shop::ours(&rig, &ONCE));
-    let everywhere: String = (0..1000).map(|n| format!("UPDATE t{n} SET n = n + 1 WHERE id = 1;")).collect();
+    let everywhere: String = (0..tables).map(|n| format!("UPDATE t{n} SET n = n + 1 WHERE id = 1;")).collect();
     follow(bench, &rig, &everywhere, "a row in each", &mut report);
 
     let mut report = Report::new(&format!("Chinook, from {}", shop::name(&rig)));

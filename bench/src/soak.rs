@@ -8,10 +8,9 @@ use oncommit_testkit::Running;
 use crate::{Bench, shop};
 
 const ROWS: u32 = 100_000;
-const IDLE: Duration = Duration::from_secs(15);
 
 pub fn run(bench: &Bench, engine: &str) {
-    let (rig, batches) = (bench.shop(engine, "triggers", ROWS), bench.rows / 50);
+    let (rig, batches) = (bench.shop(engine, "triggers", ROWS), if bench.quick { 100 } else { bench.rows / 50 });
     rig.load();
     let (running, mut client) = (rig.follow(), rig.connect());
     println!("\nSmall batches on {ROWS} rows of {}\n", shop::name(&rig));
@@ -33,10 +32,11 @@ pub fn run(bench: &Bench, engine: &str) {
         println!("| {done} | {:.1} | {:.1} | {} |", warehouse as f64 / 1e6, held / 1e6, megabytes(&running));
     }
     rig.oncommit("verify").exits(0);
-    thread::sleep(IDLE);
+    let idle = Duration::from_secs(if bench.quick { 6 } else { 15 });
+    thread::sleep(idle);
     let before = running.cpu_seconds();
-    thread::sleep(IDLE);
-    let share = (running.cpu_seconds() - before) / IDLE.as_secs_f64();
+    thread::sleep(idle);
+    let share = (running.cpu_seconds() - before) / idle.as_secs_f64();
     println!("\nIdle afterwards, it holds {} MB and uses {:.1}% of a core.", megabytes(&running), 100.0 * share);
 }
 

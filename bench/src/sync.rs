@@ -41,7 +41,7 @@ pub fn run(bench: &Bench, engine: &str) {
     });
     report.row("oncommit, both ways, on the SQLite bus", cost);
     if engine == "postgres" && !bench.alone {
-        report.row("Bucardo, both ways", bench.repeat(|| bucardo(pair(), rows)));
+        report.peer("Bucardo, both ways", bench.repeat(|| bucardo(pair(), rows)));
         report.row("limit: PostgreSQL's own subscriber, one way", bench.repeat(|| subscriber(pair(), rows)));
     }
     Report::new(&format!("Join: {rows} entities published, and all made in an empty table"))

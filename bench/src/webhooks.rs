@@ -34,8 +34,8 @@ pub fn run(bench: &Bench, engine: &str) {
         eventually(messages as usize, || (nginx.read("hits").len() - before) / 2);
         Some(cost)
     };
-    let mut report =
-        Report::new(&format!("Drain {messages} webhooks to nginx, from {}", shop::name(&bench.shop(engine, "log", 0))));
+    let name = shop::name(&bench.shop(engine, "log", 0));
+    let mut report = Report::new(&format!("Drain {messages} webhooks to nginx, from {name}"));
     let cost = bench.repeat(|| {
         let rig = ours(bench, engine, &url);
         shop::insert(&rig, 0, messages);
@@ -55,16 +55,16 @@ pub fn run(bench: &Bench, engine: &str) {
             );
             drain(graphile(bench, &rig, &url, "drain").env("JOBS", messages.to_string()))
         });
-        report.row("graphile-worker, batching on", cost);
+        report.peer("graphile-worker, batching on", cost);
     }
     report.row("limit: wrk, with no body", wrk(&url, messages));
 
-    let mut report = Report::new("Commit to webhook when idle: the median");
+    let mut report = Report::new(&format!("Commit to webhook when idle: the median, on {name}"));
     let cost = bench.repeat(|| {
         let receiver = Receiver::start();
         let rig = ours(bench, engine, &receiver.url());
         let _worker = rig.follow();
-        latency(&rig, &receiver)
+        latency(&rig, &receiver, bench.portion(COMMITS))
     });
     report.row("oncommit", cost);
     if has_peer {
@@ -73,9 +73,9 @@ pub fn run(bench: &Bench, engine: &str) {
             let rig = theirs(bench, &url)?;
             let mut worker = rig.spawn(&mut graphile(bench, &rig, &receiver.url(), "follow"));
             worker.wait_for("following");
-            latency(&rig, &receiver)
+            latency(&rig, &receiver, bench.portion(COMMITS))
         });
-        report.row("graphile-worker", cost);
+        report.peer("graphile-worker", cost);
     }
 }
 
@@ -109,15 +109,15 @@ fn wrk(url: &str, messages: u32) -> Option<Cost> {
 }
 
 /// From the answer to the COMMIT.
-fn latency(rig: &Rig, receiver: &Receiver) -> Option<Cost> {
+fn latency(rig: &Rig, receiver: &Receiver, count: u32) -> Option<Cost> {
     let mut client = rig.connect();
     let commit = |id: u32| {
         thread::sleep(Duration::from_millis(60 + u64::from(id) * 7 % 40));
         client.run(&format!("INSERT INTO orders VALUES ({})", shop::values(rig, &id.to_string())));
         Instant::now()
     };
-    let commits: Vec<_> = (0..COMMITS).map(commit).collect();
-    eventually(COMMITS as usize, || receiver.count());
+    let commits: Vec<_> = (0..count).map(commit).collect();
+    eventually(count as usize, || receiver.count());
     let delay = |request: &oncommit_testkit::Request| {
         let committed = commits[request.json()["row"]["id"].as_u64()? as usize];
         Some(Cost { seconds: (request.at - committed).as_secs_f64(), usage: None })

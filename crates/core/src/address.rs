@@ -3,6 +3,7 @@
 //! The standard URL grammar will not do: these may list several hosts or none, and passwords are
 //! often pasted in unescaped. No error repeats the URL, since it may hold a password.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
@@ -68,6 +69,31 @@ impl Address {
         let options: Vec<_> = options.split('&').filter(|it| !it.is_empty() && !it.starts_with("password=")).collect();
         if options.is_empty() { place } else { format!("{place}?{}", options.join("&")) }
     }
+}
+
+/// Tries a URL's hosts in turn. If none will do, the error tells of each.
+pub fn first_to_answer<H, T>(hosts: impl IntoIterator<Item = H>, connect: impl Fn(H) -> Result<T>) -> Result<T> {
+    let mut failure = None::<Error>;
+    for host in hosts {
+        failure = Some(match (connect(host), failure) {
+            (Err(error), Some(earlier)) if error.is_passing() => {
+                Error { message: format!("{}; {}", earlier.message, error.message), ..error }
+            }
+            (Err(error), None) if error.is_passing() => error,
+            (connected, _) => return connected,
+        });
+    }
+    Err(failure.unwrap_or_else(|| Error::config("the URL names no host")))
+}
+
+/// A host as it stands before a port.
+pub fn bracketed(host: &str) -> String {
+    if host.contains(':') { format!("[{host}]") } else { host.into() }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }
 
 fn is_name(name: &str) -> bool {

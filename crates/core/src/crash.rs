@@ -13,6 +13,8 @@ pub enum Point {
     Staged,
     Sealed,
     Applied,
+    /// On ClickHouse, where a commit has been noted and no table has moved.
+    Intended,
     Committed,
     Acknowledged,
     Compared,

@@ -72,6 +72,8 @@ pub struct Status {
     pub backlog: Option<Backlog>,
     pub loaded_at: Option<i64>,
     pub reason: Option<String>,
+    /// The processes that are at work on it.
+    pub holders: Vec<String>,
     /// Its dead deliveries, or its open conflicts.
     pub unsettled: Option<u64>,
     pub is_misconfigured: bool,

@@ -45,6 +45,11 @@ pub trait Source {
     /// Tells this database from a clone of it, as far as the engine can.
     fn identity(&self) -> Result<String>;
 
+    /// Whether this is a replica that has taken the place of the database that had this identity.
+    fn succeeds(&self, _identity: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Opens a snapshot, which every read shares until `end`.
     fn begin(&self) -> Result<()>;
 

@@ -46,6 +46,16 @@ pub trait Writer {
     /// Its first statement must write, since that is what takes SQLite's lock.
     fn write(&self, author: Author, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 
+    /// Takes a purge's lock, unless another connection has it. The end of this one frees it too.
+    fn lock(&self, purge: &str) -> Result<bool>;
+
+    fn unlock(&self, purge: &str) -> Result<()>;
+
+    /// Who has that lock, where the engine can tell.
+    fn locker(&self, _purge: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Whether a transaction of ours keeps every other writer out.
     fn writes_alone(&self) -> bool {
         false

@@ -25,6 +25,10 @@ pub fn type_called(name: &str) -> ColumnType {
 }
 
 impl Dialect for DuckDialect {
+    fn clock(&self) -> Option<&'static str> {
+        None
+    }
+
     fn table(&self, name: &TableName) -> String {
         name.schema.iter().map(|schema| ident(schema) + ".").chain([ident(&name.name)]).collect()
     }

@@ -3,15 +3,15 @@
 use oncommit_core::*;
 
 use crate::Entry;
-use crate::books::{self, Lock};
 use crate::life::{Life, Record};
+use crate::lock::{self, Lock};
 use crate::session::Session;
 
 /// Says whether the load's tables must now be compared and mended, which the next batch does.
 pub fn adopt(entry: Entry, adoption: Adoption) -> Result<bool> {
     let mut session = Session::open(entry, Access::Write)?;
     let warehouse = session.warehouse.clone();
-    let _turn = Lock::take(&*warehouse, &books::turn(entry.name))?;
+    let _turn = Lock::take(&*warehouse, &lock::turn(entry.name))?;
     if !session.read_head()? {
         return Ok(false);
     }

@@ -27,9 +27,8 @@ pub fn arrival(entry: &str, dialect: &dyn Dialect, survey: &Survey, mapping: &Ma
     let kept = mapping.record.as_ref().and_then(|record| record.history.as_ref());
     let history = mapping.history.as_ref().and_then(|target| follow(kept, target, &HISTORY_COLUMNS));
     if let Some(target) = mapping.history.as_ref().filter(|_| history.is_none()) {
-        statements.push(
-            dialect.create(target, &mapping.columns.iter().cloned().chain(times(&HISTORY_COLUMNS)).collect::<Vec<_>>()),
-        );
+        let columns: Vec<_> = mapping.columns.iter().cloned().chain(times(&HISTORY_COLUMNS)).collect();
+        statements.push(dialect.create(target, &columns, &mapping.key_names()));
         statements.extend(dialect.index(target, &mapping.key()));
     }
     Arrival { statements, shape, history }
@@ -52,8 +51,7 @@ fn alteration(
 ) -> Vec<String> {
     let mut statements = Vec::new();
     if owned.schema != target.schema {
-        let (from, to) = (dialect.table(owned), dialect.table(target));
-        statements.extend([format!("CREATE TABLE {to} AS SELECT * FROM {from}"), format!("DROP TABLE {from}")]);
+        statements.extend(dialect.relocate(owned, target));
     } else if owned != target {
         statements.push(dialect.rename(owned, target));
     }
@@ -68,7 +66,7 @@ fn alteration(
     let is_key_dropped = reshape.dropped.iter().any(|name| key.contains(name));
     let needs_index = has_new_key || is_key_dropped || !unindex.is_empty() || owned.schema != target.schema;
     statements.extend(unindex);
-    if !reshape.changes_nothing() {
+    if has_new_key || !reshape.changes_nothing() {
         statements.extend(dialect.reshape(target, spare, reshape));
     }
     if needs_index {

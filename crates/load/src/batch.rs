@@ -17,9 +17,9 @@ use oncommit_core::crash::Point;
 use oncommit_core::progress::Progress;
 use oncommit_core::*;
 
-use crate::books::{self, Lock};
 use crate::copy::{self, Copies};
 use crate::life::Need;
+use crate::lock::{self, Lock};
 use crate::mapping::Mapping;
 use crate::publish::Publication;
 use crate::replay::{News, Replay};
@@ -57,7 +57,7 @@ struct Batch<'s, 'a> {
 
 pub fn run(session: &mut Session) -> Result<Outcome> {
     let warehouse = session.warehouse.clone();
-    let _turn = Lock::take(&*warehouse, &books::turn(session.entry.name))?;
+    let _turn = Lock::take(&*warehouse, &lock::turn(session.entry.name))?;
     session.open_books()?;
     if session.head.paused {
         return Ok(Outcome { paused: true, ..Outcome::default() });
@@ -110,7 +110,12 @@ impl Batch<'_, '_> {
             Found::Ready(look, stage, news) => {
                 let replay = Replay::stage(session.entry.name, warehouse, &look.survey.mappings, news)?;
                 Point::Staged.reached();
-                let outcome = Publication { look: &look, stage: &stage, replay: &replay, copies }.publish(session)?;
+                let outcome = Publication { look: &look, stage: &stage, replay: &replay, copies }.publish(session);
+                if outcome.is_err() && warehouse.dialect().ddl_commits() {
+                    // Some may have taken their places for good.
+                    copies.forget();
+                }
+                let outcome = outcome?;
                 session.comparisons = stage.comparisons.clone();
 
                 return Ok(Some(outcome));
@@ -170,7 +175,9 @@ fn read<'w>(
         return Err(mistake.clone().into());
     }
     if copies.created.is_empty() {
-        copy::sweep(warehouse, name, survey.landed.keys())?;
+        // Another database on the server may be the warehouse of another load with our name.
+        let schemas: HashSet<_> = survey.mappings.iter().map(|it| &it.target.schema).chain([&None]).collect();
+        copy::sweep(warehouse, name, survey.landed.keys().filter(|table| schemas.contains(&table.schema)))?;
     }
     let is_live = |table: &usize| !matches!(look.needs[*table], Need::Stop(_));
     let live: Vec<_> = (0..survey.tables.len()).filter(is_live).collect();

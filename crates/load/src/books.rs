@@ -1,14 +1,14 @@
 //! Our own tables in the warehouse. They commit with the rows that they describe.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use oncommit_core::ColumnType::{Int64, Text};
-use oncommit_core::sql::{list, literal, optional};
+use oncommit_core::sql::list;
 use oncommit_core::*;
 
 use crate::Entry;
 use crate::life::Record;
+use crate::lock::{CATALOG, Lock};
 
 /// Where a load stands.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -35,64 +35,8 @@ pub struct Books<'a> {
     pub entry: &'a str,
 }
 
-/// A named lock in the warehouse, held until this is dropped.
-pub struct Lock<'a> {
-    warehouse: &'a dyn Warehouse,
-    name: String,
-}
-
-impl<'a> Lock<'a> {
-    pub fn attempt(warehouse: &'a dyn Warehouse, name: &str, wait: Duration) -> Result<Option<Self>> {
-        Ok(warehouse.lock(name, wait)?.then(|| Self { warehouse, name: name.into() }))
-    }
-
-    pub fn is_held(warehouse: &'a dyn Warehouse, name: &str) -> Result<bool> {
-        Ok(Self::attempt(warehouse, name, Duration::ZERO)?.is_none())
-    }
-
-    pub fn take(warehouse: &'a dyn Warehouse, name: &str) -> Result<Self> {
-        for second in 0.. {
-            if let Some(lock) = Self::attempt(warehouse, name, Duration::from_secs(1))? {
-                return Ok(lock);
-            }
-            stop::check()?;
-            if second == 2 {
-                tracing::info!("waiting for another oncommit process, which holds the {name}");
-            }
-        }
-        Err(Error::busy(format!("another process holds the {name}")))
-    }
-}
-
-impl Drop for Lock<'_> {
-    fn drop(&mut self) {
-        // If this fails the connection is lost, and the lock with it.
-        self.warehouse.unlock(&self.name).ok();
-    }
-}
-
-/// Held by whoever works on a batch of the load.
-pub fn turn(entry: &str) -> String {
-    format!("turn of {entry}")
-}
-
-/// Held by a `run` for as long as it follows the load.
-pub fn watch(entry: &str) -> String {
-    format!("watch of {entry}")
-}
-
-/// Held by `uninstall`, to make a `run` stop following the load.
-pub fn dismissal(entry: &str) -> String {
-    format!("dismissal of {entry}")
-}
-
-/// Held by a transaction that may change any rollup.
-pub const ROLLUPS: &str = "turn of the rollups";
-
-/// Held while creating what loads share.
-pub const CATALOG: &str = "catalog";
-
-fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 4] {
+/// Each table with its columns, and how many of the first are its key.
+fn layout() -> [(&'static str, usize, Vec<(&'static str, ColumnType)>); 5] {
     let loads = vec![
         ("entry", Text),
         ("format", Int64),
@@ -102,12 +46,13 @@ fn layout() -> [(&'static str, Vec<(&'static str, ColumnType)>); 4] {
         ("loaded_at", Int64),
         ("note", Text),
     ];
-    // `loads` comes last: where it exists, all do.
+    // `loads` comes last: where it exists, all do that a batch needs.
     [
-        ("pauses", vec![("entry", Text)]),
-        ("tables", vec![("entry", Text), ("name", Text), ("record", Text)]),
-        ("rollups", vec![("name", Text), ("entry", Text), ("batch", Int64), ("fingerprint", Int64), ("note", Text)]),
-        ("loads", loads),
+        ("leases", 2, vec![("entry", Text), ("bid", Text), ("until", Int64)]),
+        ("pauses", 1, vec![("entry", Text)]),
+        ("tables", 2, vec![("entry", Text), ("name", Text), ("record", Text)]),
+        ("rollups", 2, vec![("name", Text), ("entry", Text), ("batch", Int64), ("fingerprint", Int64), ("note", Text)]),
+        ("loads", 1, loads),
     ]
 }
 
@@ -115,6 +60,14 @@ impl Books<'_> {
     pub fn table(&self, name: &str) -> String {
         let dialect = self.warehouse.dialect();
         dialect.table(&dialect.own(name))
+    }
+
+    pub fn literal(&self, text: &str) -> String {
+        self.warehouse.dialect().literal(text)
+    }
+
+    pub fn optional(&self, text: Option<&str>) -> String {
+        text.map_or("NULL".into(), |text| self.literal(text))
     }
 
     pub fn exist(&self, landed: &HashMap<TableName, Vec<String>>) -> bool {
@@ -125,12 +78,15 @@ impl Books<'_> {
     pub fn creation(&self, landed: &HashMap<TableName, Vec<String>>) -> Vec<String> {
         let dialect = self.warehouse.dialect();
         let mut statements = Vec::new();
-        for (name, columns) in layout().into_iter().filter(|(name, _)| !landed.contains_key(&dialect.own(name))) {
+        let is_missing =
+            |name| !landed.contains_key(&dialect.own(name)) && (name != "leases" || dialect.clock().is_some());
+        for (name, key, columns) in layout().into_iter().filter(|(name, ..)| is_missing(name)) {
             if statements.is_empty() {
                 statements = dialect.create_schema(&dialect.own(name));
             }
             let columns: Vec<_> = columns.into_iter().map(|(name, ty)| Column::new(name, ty)).collect();
-            statements.push(dialect.create(&dialect.own(name), &columns));
+            let key = Vec::from_iter(columns[..key].iter().map(|column| column.name.clone()));
+            statements.push(dialect.create(&dialect.own(name), &columns, &key));
         }
         statements
     }
@@ -145,7 +101,7 @@ impl Books<'_> {
     pub fn open(&self) -> Result<()> {
         let _catalog = Lock::take(self.warehouse, CATALOG)?;
         self.create()?;
-        let (loads, entry) = (self.table("loads"), literal(self.entry));
+        let (loads, entry) = (self.table("loads"), self.literal(self.entry));
         transaction(self.warehouse, || {
             if self.warehouse.select(&format!("SELECT 1 FROM {loads} WHERE entry = {entry}"))?.is_empty() {
                 self.warehouse
@@ -156,7 +112,7 @@ impl Books<'_> {
     }
 
     pub fn head(&self) -> Result<Option<Head>> {
-        let (loads, pauses, entry) = (self.table("loads"), self.table("pauses"), literal(self.entry));
+        let (loads, pauses, entry) = (self.table("loads"), self.table("pauses"), self.literal(self.entry));
         let rows = self.warehouse.select(&format!(
             "SELECT format, batch, source, place, loaded_at, note, (SELECT count(*) FROM {pauses} WHERE entry = {entry})
              FROM {loads} WHERE entry = {entry}"
@@ -191,26 +147,26 @@ impl Books<'_> {
             "UPDATE {} SET batch = batch + 1, source = {}, place = {}, loaded_at = {}, note = NULL
              WHERE entry = {} AND batch = {}",
             self.table("loads"),
-            optional(source),
-            optional(position),
+            self.optional(source),
+            self.optional(position),
             now(),
-            literal(self.entry),
+            self.literal(self.entry),
             from.batch,
         ))?;
         if changed == 1 { Ok(()) } else { Err(Error::busy("another process loaded a batch first")) }
     }
 
     pub fn note(&self, note: Option<&str>) -> Result<()> {
-        let (loads, note, entry) = (self.table("loads"), optional(note), literal(self.entry));
+        let (loads, note, entry) = (self.table("loads"), self.optional(note), self.literal(self.entry));
         self.warehouse.execute(&format!("UPDATE {loads} SET note = {note} WHERE entry = {entry}")).map(drop)
     }
 
     pub fn forget<'n>(&self, sources: impl IntoIterator<Item = &'n TableName>) -> Result<()> {
-        let names = list(sources, |source| literal(&source.to_string()));
+        let names = list(sources, |source| self.literal(&source.to_string()));
         if names.is_empty() {
             return Ok(());
         }
-        let (tables, entry) = (self.table("tables"), literal(self.entry));
+        let (tables, entry) = (self.table("tables"), self.literal(self.entry));
         self.warehouse.execute(&format!("DELETE FROM {tables} WHERE entry = {entry} AND name IN ({names})")).map(drop)
     }
 
@@ -219,7 +175,12 @@ impl Books<'_> {
         for records in records.chunks(100) {
             let rows = list(records, |record| {
                 let json = serde_json::to_string(record).unwrap_or_default();
-                format!("({}, {}, {})", literal(self.entry), literal(&record.source.to_string()), literal(&json))
+                format!(
+                    "({}, {}, {})",
+                    self.literal(self.entry),
+                    self.literal(&record.source.to_string()),
+                    self.literal(&json)
+                )
             });
             self.warehouse
                 .execute(&format!("INSERT INTO {} (entry, name, record) VALUES {rows}", self.table("tables")))?;
@@ -230,7 +191,7 @@ impl Books<'_> {
     /// A pause has a table of its own, so that it never waits for a batch's transaction.
     pub fn set_paused(&self, paused: bool) -> Result<()> {
         let (pauses, name, _catalog) =
-            (self.table("pauses"), literal(self.entry), Lock::take(self.warehouse, CATALOG)?);
+            (self.table("pauses"), self.literal(self.entry), Lock::take(self.warehouse, CATALOG)?);
         self.create()?;
         let insert = paused.then(|| format!("INSERT INTO {pauses} (entry) VALUES ({name})"));
         let statements: Vec<_> =

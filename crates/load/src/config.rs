@@ -1,5 +1,6 @@
 //! A `[loads.NAME]` entry of the config.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -12,7 +13,6 @@ use wildmatch::WildMatch;
 
 use crate::Setup;
 use crate::archive::Layout;
-use crate::archive::folder::Folder;
 
 #[derive(Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -143,8 +143,8 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     /// Where the files of one of its source's purges are.
-    pub(crate) fn folder_of(&self, purge: &str, layout: &Layout) -> Folder {
-        self.setup.purges.get(purge).map_or_else(|| Folder(layout.folder.clone()), |it| it.folder(purge))
+    pub(crate) fn folder_of(&self, purge: &str, layout: &Layout) -> PathBuf {
+        self.setup.purges.get(purge).map_or_else(|| layout.folder.clone(), |it| it.archive.join(purge))
     }
 
     pub(crate) fn heading(&self, table: &impl ToString) -> String {

@@ -11,7 +11,7 @@ use oncommit_core::lanes::locked;
 use oncommit_core::progress::Progress;
 use oncommit_core::*;
 
-use crate::books::{CATALOG, Lock};
+use crate::lock::{CATALOG, Lock};
 use crate::mapping::{Mapping, kept_rows};
 use crate::session::{Attempt, blame};
 use crate::stated_key;
@@ -73,6 +73,10 @@ impl Copies {
         self.done.contains_key(&mapping.table.name)
     }
 
+    pub fn forget(&mut self) {
+        self.done.clear();
+    }
+
     /// Forgets the copies that hold only for the snapshot that they were made in.
     pub fn leave_snapshot(&mut self) {
         self.done.values_mut().filter(|copy| !copy.fuzzy).for_each(|copy| copy.version = 0);
@@ -130,7 +134,7 @@ impl Copies {
         transaction(warehouse, || {
             mappings.iter().try_for_each(|mapping| {
                 let staging = staging_table(entry, mapping);
-                let mut statements = vec![dialect.create(&staging, &mapping.landing_columns())];
+                let mut statements = vec![dialect.create(&staging, &mapping.landing_columns(), &mapping.key_names())];
                 if self.created.contains(&staging) {
                     statements.insert(0, format!("DROP TABLE IF EXISTS {}", dialect.table(&staging)));
                 } else {

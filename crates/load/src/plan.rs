@@ -29,7 +29,7 @@ fn describe(session: &mut Session, look: Look) -> Result<Plan> {
         let arrival = arrival(session.entry.name, dialect, survey, mapping);
         let mut statements = dialect.create_schema(&mapping.target);
         if arrival.shape.is_none() {
-            statements.push(dialect.create(&mapping.target, &mapping.landing_columns()));
+            statements.push(dialect.create(&mapping.target, &mapping.landing_columns(), &mapping.key_names()));
             statements.extend(dialect.index(&mapping.target, &mapping.key()));
         }
         statements.extend(arrival.statements);

@@ -39,7 +39,10 @@ impl Publication<'_> {
         let mut rollups = Refresh::open(session.entry, warehouse, |name| session.failed_rollups.contains_key(name))?;
         outcome.stops.extend(session.failed_rollups.iter().map(|(name, (error, _))| error.clone().about(name)));
         outcome.stops.append(&mut rollups.mistakes);
-        let is_settled = session.head.position.is_some() && !session.feed.moved() && !rollups.is_behind();
+        let is_settled = session.head.position.is_some()
+            && !session.feed.moved()
+            && !rollups.is_behind()
+            && survey.restamped.is_empty();
         if is_settled && copied.is_empty() && records.is_empty() && touched.is_empty() {
             if session.head.note.is_some() {
                 session.books().note(None)?;
@@ -72,6 +75,7 @@ impl Publication<'_> {
         };
         let committed = transaction(warehouse, || -> Attempt<()> {
             books.advance(&session.head, Some(&session.identity), Some(&position))?;
+            books.write(&survey.restamped)?;
             rollups.before(&self.touches(dialect))?;
             for (&(table, mapping), arrival) in copied.iter().zip(early.map_or_else(arrive, Ok)?) {
                 let record =
@@ -99,7 +103,11 @@ impl Publication<'_> {
         });
         // A failed transaction leaves the warehouse as it was, unless its DDL has committed.
         let has_arrivals = copied.iter().any(|copy| is_arrival(&copy));
-        if if committed.is_ok() { has_arrivals || !records.is_empty() } else { dialect.ddl_commits() } {
+        if if committed.is_ok() {
+            has_arrivals || records.len() + survey.restamped.len() > 0
+        } else {
+            dialect.ddl_commits()
+        } {
             session.resurvey();
         }
         drop(rollups);

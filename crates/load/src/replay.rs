@@ -45,7 +45,7 @@ impl News {
     /// To be called in the batch's snapshot, after its last change. `is_all` also gives the files that
     /// the warehouse has.
     pub fn read(session: &Session, look: &Look, is_all: bool) -> Result<Self> {
-        let mut news = Self::default();
+        let (mut news, mut last) = (Self::default(), None);
         for (purge, &surveyed) in &look.survey.ledgers {
             let ledger = Ledger { source: &*session.source, purge };
             let known =
@@ -75,7 +75,10 @@ impl News {
                 };
                 let mapping = &look.survey.mappings[table];
                 let is_new = file.batch > known(mapping) && look.survey.is_landed(mapping);
-                let folder = session.entry.folder_of(purge, &file.layout);
+                let root = session.entry.folder_of(purge, &file.layout);
+                let folder =
+                    last.take().filter(|it: &Folder| it.root == root).map_or_else(|| Folder::open(root), Ok)?;
+                last = Some(folder.clone());
                 let is_taken = file.version <= known(mapping);
                 news.files.entry(table).or_default().push(Due { folder, file, is_new, is_taken });
             }

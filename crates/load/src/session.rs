@@ -147,14 +147,25 @@ impl<'a> Session<'a> {
         Ok(value)
     }
 
+    /// The identity that the source had at the last batch, if it was another.
+    fn former(&self) -> Option<&String> {
+        self.head.source.as_ref().filter(|known| **known != self.identity)
+    }
+
     /// Starts a batch. To be called in a snapshot, after `read_head`.
     pub fn look(&mut self) -> Result<Look> {
         let from = &self.entry.load.from;
-        if self.head.source.as_ref().is_some_and(|known| *known != self.identity) {
+        if let Some(known) = self.former()
+            && !self.source.succeeds(known)?
+        {
             return Err(self.stranger(format!("{from} is not the database that this warehouse was loaded from")));
         }
         let survey = self.survey()?;
         let gap = match self.feed.resume(self.head.position.as_deref())? {
+            // Only a table's id shows a TRUNCATE, and a replica has ids of its own.
+            Continuity::Intact if self.former().is_some() && self.entry.load.capture == Capture::Triggers => {
+                Some("another server has taken the source's place".into())
+            }
             Continuity::Intact => None,
             Continuity::Gap(reason) => Some(reason),
             Continuity::Diverged => {
@@ -204,6 +215,7 @@ impl<'a> Session<'a> {
         let surveyor = Surveyor {
             entry: self.entry,
             identity: &self.identity,
+            is_heir: self.former().is_some() && self.entry.load.capture == Capture::Log,
             warehouse: &*self.warehouse,
             widened: &self.widened,
             claims: if self.has_books { self.books().claims()? } else { Vec::new() },

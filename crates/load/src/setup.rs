@@ -11,6 +11,9 @@ use crate::{Entry, Load};
 pub trait Databases: Sources {
     fn warehouse(&self, name: &str, access: Access) -> Result<Box<dyn Warehouse>>;
 
+    /// Whether processes on several machines can share it.
+    fn is_server(&self, name: &str) -> bool;
+
     /// An empty warehouse in memory, which works out conditions on archived rows.
     fn workbench(&self) -> Result<Box<dyn Warehouse>>;
 }

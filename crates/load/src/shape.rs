@@ -29,7 +29,7 @@ pub fn shape(mapping: &Mapping, landed: &[String], ours: &[&str], dialect: &dyn 
             (_, true) => "(_purged_at IS NOT NULL OR _deleted_at IS NOT NULL)",
             _ => "_purged_at IS NOT NULL",
         };
-    let mut reshape = Reshape { retained: retained.into(), ..Reshape::default() };
+    let mut reshape = Reshape { retained: retained.into(), key: mapping.key_names(), ..Reshape::default() };
     reshape.dropped.extend(old.extract_if(.., |was| is_obsolete(was, &stored)).map(|was| was.name.clone()));
     reshape
         .dropped

@@ -3,11 +3,11 @@
 use oncommit_core::sql::join;
 use oncommit_core::*;
 
-use crate::Entry;
-use crate::books::{self, Lock};
 use crate::life::{Life, Need};
+use crate::lock;
 use crate::mapping::Mapping;
 use crate::session::{Look, Session};
+use crate::{Entry, roll};
 
 pub fn status(entry: Entry) -> Status {
     let read = || Session::open(entry, Access::Read)?.observe(describe);
@@ -27,8 +27,8 @@ pub struct TableStatus {
 
 pub fn tables(entry: Entry) -> Result<Vec<TableStatus>> {
     Session::open(entry, Access::Read)?.observe(|session, look| {
-        let is_held = |lock: fn(&str) -> String| Lock::is_held(&*session.warehouse, &lock(entry.name));
-        let (is_followed, is_in_hand) = (is_held(books::watch)?, is_held(books::turn)?);
+        let is_held = |lock: fn(&str) -> String| session.warehouse.is_locked(&lock(entry.name));
+        let (is_followed, is_in_hand) = (is_held(lock::watch)?, is_held(lock::turn)?);
         let one = |(mapping, need): (&Mapping, &Need)| {
             let (state, reason) = match (need, mapping.record.as_ref().map(|record| &record.life)) {
                 (Need::Stop(error), _) => (State::Stuck, Some(error.one_line())),
@@ -58,7 +58,7 @@ pub fn tables(entry: Entry) -> Result<Vec<TableStatus>> {
 fn describe(session: &mut Session, look: Look) -> Result<Status> {
     let backlog = session.feed.backlog()?;
     let (head, name) = (&session.head, session.entry.name);
-    let is_held = |lock: String| Lock::is_held(&*session.warehouse, &lock);
+    let is_held = |lock: String| session.warehouse.is_locked(&lock);
     let mut troubles: Vec<_> = look.survey.mistakes.iter().chain(&look.stops()).map(Error::one_line).collect();
     troubles.extend(head.note.clone());
     let mut copies = Vec::new();
@@ -72,9 +72,9 @@ fn describe(session: &mut Session, look: Look) -> Result<Status> {
     let (state, reasons) = match () {
         () if head.paused => (State::Paused, vec![format!("`oncommit resume {name}` lets it go on")]),
         () if !troubles.is_empty() => (State::Stuck, troubles),
-        () if !copies.is_empty() && is_held(books::turn(name))? => (State::Copying, copies),
+        () if !copies.is_empty() && is_held(lock::turn(name))? => (State::Copying, copies),
         () if head.loaded_at.is_none() => (State::New, vec!["`oncommit run` makes the first copy".into()]),
-        () if is_held(books::watch(name))? => (State::Following, copies),
+        () if is_held(lock::watch(name))? => (State::Following, copies),
         () => (State::Idle, copies),
     };
     let more = (reasons.len() > 3).then(|| format!("and {} more", reasons.len() - 3));
@@ -85,6 +85,7 @@ fn describe(session: &mut Session, look: Look) -> Result<Status> {
         backlog: Some(backlog),
         loaded_at: head.loaded_at,
         reason,
+        holders: Vec::from_iter(roll::holder(session)?),
         is_misconfigured: !look.survey.mistakes.is_empty(),
         installed: look.survey.entries.clone(),
         unsettled: None,

@@ -23,6 +23,8 @@ pub struct Survey {
     pub steps: Vec<Step>,
     /// Records of tables that are no longer loaded.
     pub left: Vec<Record>,
+    /// Records that have taken on a replica's ids.
+    pub restamped: Vec<Record>,
     /// Tables taken over from a load that the config no longer has.
     pub inherited: Vec<(String, TableName)>,
     /// The warehouse's tables, with their columns.
@@ -46,6 +48,9 @@ impl Survey {
 pub struct Surveyor<'a> {
     pub entry: Entry<'a>,
     pub identity: &'a str,
+    /// Whether the source is a replica that took another's place. It has ids of its own for the same
+    /// tables, and its log tells of every migration that they would have shown.
+    pub is_heir: bool,
     pub warehouse: &'a dyn Warehouse,
     pub widened: &'a Widened,
     pub claims: Vec<Claim>,
@@ -102,6 +107,11 @@ impl Surveyor<'_> {
             let of = |tag| incarnations.get(&tag).map_or("", String::as_str);
             let incarnation = format!("{} {} {}", entry.load.capture, of(None), of(Some(mapping.table.tag())));
             mapping.incarnation = format!("{:016x}", stable_hash(&incarnation));
+            if let Some(record) = mapping.record.as_mut().filter(|_| self.is_heir) {
+                let Table { id, stamp, .. } = mapping.table.clone();
+                *record = Record { id, stamp, incarnation: mapping.incarnation.clone(), ..record.clone() };
+                survey.restamped.push(record.clone());
+            }
         }
         survey.landed = self.landed;
         survey.entries = install::entries(&installed);

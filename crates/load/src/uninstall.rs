@@ -7,7 +7,7 @@ use oncommit_core::*;
 use crate::Entry;
 use crate::archive::folder::Folder;
 use crate::archive::ledger::{self, Ledger};
-use crate::books::{self, Lock};
+use crate::lock::{self, Lock};
 use crate::session::Session;
 use oncommit_core::install::remove;
 
@@ -33,7 +33,9 @@ pub fn uninstall(entry: Entry, force: bool) -> Result<usize> {
         refuse_backlog(waiting, "`oncommit run --once` loads them, and --force goes ahead without")?;
     }
     let take = |name: fn(&str) -> String| Lock::take(&*warehouse, &name(entry.name));
-    let _locks = [take(books::dismissal)?, take(books::watch)?, take(books::turn)?];
+    let _dismissal = take(lock::dismissal)?;
+    crate::roll::await_empty(&session)?;
+    let _locks = [take(lock::watch)?, take(lock::turn)?];
     remove(&*session.source, entry.name)
 }
 
@@ -60,13 +62,9 @@ pub fn uninstall_unknown(source: &dyn Source, entry: &str, force: bool) -> Resul
 pub fn remove_purge(source: &dyn Source, purge: &str, folder: Option<Folder>) -> Result<usize> {
     let ledger = Ledger { source, purge };
     let layouts = if ledger.creation()?.is_empty() { ledger.layouts()? } else { Vec::new() };
-    let folder = layouts
-        .into_iter()
-        .next()
-        .map(|(layout, _)| folder.unwrap_or(Folder(layout.folder)))
-        .filter(|it| it.0.exists());
-    let _lock = folder.as_ref().map(Folder::lock).transpose()?;
-    folder.map(|folder| crate::purge::settle(&ledger, &folder)).transpose()?;
+    let listed = layouts.into_iter().next().map(|(layout, _)| folder.map_or_else(|| Folder::open(layout.folder), Ok));
+    let _lock = ledger.lock()?;
+    listed.map(|folder| crate::purge::settle(&ledger, &folder?)).transpose()?;
     remove(source, purge)
 }
 

@@ -18,9 +18,9 @@ use oncommit_core::*;
 
 use crate::Entry;
 use crate::archive::audit;
-use crate::books::{self, Lock};
 use crate::digest::{self, Side, key_hashes, row_hashes};
 use crate::life::{Life, Need};
+use crate::lock::{self, Lock};
 use crate::mapping::Mapping;
 use crate::replay::News;
 use crate::session::{Look, Session};
@@ -83,7 +83,7 @@ pub fn verify(entry: Entry, chosen: Option<&[TableName]>) -> Result<Vec<Verified
 
 /// Whether a `run` will soon do what is due.
 fn is_watched(session: &Session) -> Result<bool> {
-    Ok(Lock::is_held(&*session.warehouse, &books::watch(session.entry.name))? && !session.head.paused)
+    Ok(session.warehouse.is_locked(&lock::watch(session.entry.name))? && !session.head.paused)
 }
 
 /// The verdict on a table that is not following its source.
@@ -235,17 +235,17 @@ fn unsettled(tallies: Mutex<Tallies>) -> Tallies {
 }
 
 /// Runs `read` in a snapshot of each side. The load's turn is held only until both are open and
-/// the changes between them are known.
+/// the changes between them are known, unless it has to stand in for the warehouse's snapshot.
 fn paired<T>(session: &mut Session, mut read: impl FnMut(&Session, Look, Pending) -> Result<T>) -> Result<T> {
     let warehouse = session.warehouse.clone();
     for tries_left in (0..100).rev() {
-        let turn = Lock::take(&*warehouse, &books::turn(session.entry.name))?;
+        let turn = Lock::take(&*warehouse, &lock::turn(session.entry.name))?;
         warehouse.execute(warehouse.dialect().begin_reading())?;
         let result = session.read_head().and_then(|_| {
             session.snapshot(|session| {
                 let look = session.look()?;
                 let pending = pending(session, &look)?;
-                drop(turn);
+                let _turn = (!warehouse.dialect().has_snapshots()).then_some(turn);
                 read(session, look, pending)
             })
         });

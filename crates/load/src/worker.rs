@@ -7,8 +7,9 @@ use oncommit_core::*;
 
 use crate::Entry;
 use crate::batch::{self, Outcome};
-use crate::books::{self, Lock};
 use crate::life::{Life, Record};
+use crate::lock::{self, Lock};
+use crate::roll::Roll;
 use crate::session::Session;
 
 /// How often an idle load asks its source for news.
@@ -25,7 +26,7 @@ pub fn run(entry: Entry, until: Until) -> Result<Vec<Error>> {
     let mut worker = Worker::new(entry);
     let ended = match (until, &entry.load.schedule) {
         (Until::CaughtUp, _) => return worker.catch_up(),
-        (Until::Stopped, None) => worker.follow(),
+        (Until::Stopped, None) => Roll::attend(entry, |roll| worker.follow(roll)),
         (Until::Stopped, Some(_)) => worker.keep_schedule(),
     };
     match ended {
@@ -39,7 +40,7 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
     {
         let mut session = Session::open(entry, Access::Write)?;
         let warehouse = session.warehouse.clone();
-        let _turn = Lock::take(&*warehouse, &books::turn(entry.name))?;
+        let _turn = Lock::take(&*warehouse, &lock::turn(entry.name))?;
         session.open_books()?;
         let (books, head) = (session.books(), &session.head);
         if head.paused {
@@ -189,11 +190,16 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn follow(&mut self) -> Result<()> {
+    fn follow(&mut self, roll: &Roll) -> Result<()> {
         let (mut summary, mut changes) = (Instant::now(), 0);
         let mut is_announced = false;
         let mut worked = Some(Instant::now());
         loop {
+            if let Some(rival) = roll.rival() {
+                tracing::info!("{}: standing by for {rival}", self.entry.name);
+                self.stand_by(roll)?;
+                is_announced = false;
+            }
             let start = Instant::now();
             let outcome = self.next_batch()?;
             if !outcome.paused && !std::mem::replace(&mut is_announced, true) {
@@ -214,7 +220,7 @@ impl<'a> Worker<'a> {
                 Outcome { published: true, copied_tables: 0, .. } => start.elapsed().min(Duration::from_secs(60)),
                 _ => IDLE,
             };
-            match self.await_news(rest, outcome.paused, &mut worked) {
+            match self.await_news(rest, outcome.paused, &mut worked, roll) {
                 Ok(()) => {}
                 Err(error) if error.kind == Kind::Interrupted => return Err(error),
                 Err(error) => {
@@ -225,21 +231,37 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn await_news(&mut self, rest: Duration, paused: bool, worked: &mut Option<Instant>) -> Result<()> {
+    /// Stays connected, since it is our heartbeat that frees what a frozen holder has locked.
+    fn stand_by(&mut self, roll: &Roll) -> Result<()> {
+        self.session = None;
+        while roll.rival().is_some() {
+            let session = self.session.take().or_else(|| Session::open(self.entry, Access::Write).ok());
+            match session.as_ref().map(heed_dismissal) {
+                Some(Err(error)) if error.kind == Kind::Interrupted => return Err(error),
+                heeded => self.session = session.filter(|_| heeded == Some(Ok(()))),
+            }
+            stop::sleep(PAUSED)?;
+        }
+        Ok(())
+    }
+
+    fn await_news(&mut self, rest: Duration, paused: bool, worked: &mut Option<Instant>, roll: &Roll) -> Result<()> {
         let Some(session) = self.session.as_mut().filter(|session| session.warehouse.reusable()) else {
             self.session = None;
             return stop::sleep(rest.max(PAUSED));
         };
         if !session.watching {
-            session.watching = session.warehouse.lock(&books::watch(self.entry.name), Duration::ZERO)?;
+            session.watching = session.warehouse.lock(&lock::watch(self.entry.name), Duration::ZERO)?;
         }
         stop::sleep(rest)?;
         loop {
-            if Lock::is_held(&*session.warehouse, &books::dismissal(self.entry.name))? {
-                tracing::info!("{}: no longer followed, since it is being uninstalled", self.entry.name);
-                return Err(Error::new(Kind::Interrupted, "it is being uninstalled"));
-            }
-            if paused || session.has_chores() || !session.warehouse.reusable() || session.feed.stirred()? {
+            heed_dismissal(session)?;
+            if paused
+                || roll.rival().is_some()
+                || session.has_chores()
+                || !session.warehouse.reusable()
+                || session.feed.stirred()?
+            {
                 return Ok(());
             }
             if worked.take_if(|worked| worked.elapsed() >= REST_AFTER).is_some() {
@@ -248,4 +270,12 @@ impl<'a> Worker<'a> {
             stop::sleep(IDLE)?;
         }
     }
+}
+
+fn heed_dismissal(session: &Session) -> Result<()> {
+    if session.warehouse.is_locked(&lock::dismissal(session.entry.name))? {
+        tracing::info!("{}: no longer followed, since it is being uninstalled", session.entry.name);
+        return Err(Error::new(Kind::Interrupted, "it is being uninstalled"));
+    }
+    Ok(())
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Value};
-use oncommit_core::{Connection, Error, Kind, Result, Row, stop};
+use oncommit_core::{Connection, Error, Kind, Pulse, Result, Row, first_to_answer, stop};
 
-use crate::Server;
+use crate::{Server, locks};
 
 /// Makes the server read standard quoting, and refuse what it would otherwise clamp.
 const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, sql_safe_updates = 0,
@@ -22,6 +22,9 @@ const BYTES_PER_INSERT: usize = 1 << 20;
 pub struct MySql {
     driver: RefCell<Conn>,
     _cancel: Arc<stop::Cancel>,
+    pulse: Option<Pulse>,
+    pub id: u32,
+    /// With only the host that answered, since a second connection must reach the same one.
     pub server: Server,
     pub is_mariadb: bool,
     pub version: [u16; 3],
@@ -34,15 +37,29 @@ pub struct MySql {
 
 impl MySql {
     pub fn connect(server: &Server) -> Result<Self> {
-        let driver = RefCell::new(dial(server)?);
-        let (same, kill) = (server.clone(), format!("KILL QUERY {}", driver.borrow().connection_id()));
+        let mut mysql = first_to_answer([server].into_iter().chain(&server.others), Self::connect_unwatched)?;
+        // Some clusters have no named locks.
+        mysql.pulse = mysql.execute(locks::MARK_SESSION).is_ok().then(|| locks::pulse(&mysql));
+        Ok(mysql)
+    }
+
+    /// To the first host, with no heartbeat.
+    pub fn connect_unwatched(server: &Server) -> Result<Self> {
+        let (driver, server) = (RefCell::new(dial(server)?), Server { others: Vec::new(), ..server.clone() });
+        let id = driver.borrow().connection_id();
+        let (same, kill) = (server.clone(), format!("KILL QUERY {id}"));
         let _cancel = stop::cancel_with(move || drop(dial(&same).map(|mut other| other.query_drop(&kill))));
-        let (is_mariadb, version, account, database, folds_names) = Default::default();
+        let (pulse, is_mariadb, version, account, database, folds_names) = Default::default();
         let mut mysql =
-            Self { driver, _cancel, server: server.clone(), is_mariadb, version, account, database, folds_names };
+            Self { driver, _cancel, pulse, id, server, is_mariadb, version, account, database, folds_names };
         let session = mysql.select_one(&format!(
-            "{SESSION}; SELECT version(), current_user(), database(), @@lower_case_table_names > 0, @@binlog_format"
+            "{SESSION}; SELECT version(), current_user(), database(), @@lower_case_table_names > 0, @@binlog_format,
+               concat(@@read_only) IN ('0', 'OFF')"
         ))?;
+        if mysql.server.places.len() > 1 && !session.flag(5) {
+            let error = Error::unavailable(format!("cannot use {}: it is read-only", mysql.server.place));
+            return Err(error.help("promote it, or add the primary's host to the URL"));
+        }
         (mysql.is_mariadb, mysql.folds_names) = (session.text(0).contains("MariaDB"), session.flag(3));
         (mysql.account, mysql.database) = (session.text(1).into(), session.text(2).into());
         let mut numbers = session.text(0).split(['.', '-']).map_while(|number| number.parse().ok());
@@ -188,6 +205,7 @@ pub fn stale(error: Error) -> Error {
 
 fn cause(error: &mysql::Error) -> String {
     match error {
+        _ if error.to_string().contains("close_notify") => "the connection was closed".into(),
         mysql::Error::IoError(cause) => cause.to_string(),
         mysql::Error::CodecError(cause) => cause.to_string(),
         mysql::Error::DriverError(DriverError::CouldNotConnect(Some((_, cause, _)))) => cause.clone(),

@@ -3,6 +3,7 @@
 use oncommit_core::sql::{ident, list, literal};
 use oncommit_core::{Column, ColumnType, Dialect, Indexed, Reshape, TableName, render};
 
+pub const CLOCK: &str = "timestampdiff(microsecond, '1970-01-01', utc_timestamp(6))";
 const INDEX: &str = "_oncommit_key";
 const LONGEST_NAME: usize = 64;
 /// How many characters of text an index holds, over all its columns.
@@ -19,6 +20,10 @@ fn shorten(name: &str) -> String {
 }
 
 impl Dialect for MySqlDialect {
+    fn clock(&self) -> Option<&'static str> {
+        Some(CLOCK)
+    }
+
     fn table(&self, name: &TableName) -> String {
         name.schema.iter().map(|schema| ident(schema) + ".").chain([ident(&name.name)]).collect()
     }
@@ -70,7 +75,7 @@ impl Dialect for MySqlDialect {
         }
     }
 
-    fn create(&self, table: &TableName, columns: &[Column]) -> String {
+    fn create(&self, table: &TableName, columns: &[Column], _key: &[String]) -> String {
         format!("CREATE TABLE {} ({}) ENGINE = InnoDB", self.table(table), self.definitions(columns))
     }
 

@@ -7,6 +7,7 @@ mod decode;
 mod dialect;
 mod feed;
 mod grants;
+mod locks;
 mod outbox;
 mod partitions;
 mod rows;

@@ -9,6 +9,7 @@ use oncommit_core::sql::{ident, join, list, literal};
 use oncommit_core::*;
 
 use crate::connection::bytes;
+use crate::dialect::CLOCK;
 use crate::source::Shared;
 use crate::triggers::{in_utc, trigger};
 use crate::types::{Native, exact};
@@ -20,7 +21,7 @@ impl Outbox for Shared {
         &Idiom {
             serial: "bigint PRIMARY KEY AUTO_INCREMENT",
             text: "longtext",
-            now: "timestampdiff(microsecond, '1970-01-01', utc_timestamp(6))",
+            now: CLOCK,
             begin: "SET max_seeks_for_key = 1; BEGIN",
             lock: " FOR UPDATE",
             try_lock: " FOR UPDATE SKIP LOCKED",

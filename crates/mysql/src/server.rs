@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mysql::consts::CapabilityFlags;
 use mysql::{ClientIdentity, OptsBuilder, SslOpts};
-use oncommit_core::{Address, Error, Result, Source, Warehouse};
+use oncommit_core::{Address, Error, Result, Source, Warehouse, bracketed};
 
 const OPTIONS: [&str; 9] =
     ["socket", "user", "password", "ssl-mode", "sslmode", "ssl-ca", "ssl-cert", "ssl-key", "connect_timeout"];
@@ -17,9 +17,12 @@ pub struct Server {
     /// Whether to go on in the clear where the server has no TLS.
     pub(crate) tls_is_optional: bool,
     pub(crate) patience: Duration,
-
-    /// Its host and port, for messages.
+    /// Its host and port.
     pub(crate) place: String,
+    /// Those of all the URL's hosts.
+    pub(crate) places: Vec<String>,
+    /// The same settings for its other hosts, to try in turn.
+    pub(crate) others: Vec<Self>,
 }
 
 impl Server {
@@ -33,19 +36,17 @@ impl Server {
             .database
             .clone()
             .ok_or_else(|| Error::config("the URL names no database").help("write mysql://user@host/database"))?;
-        let (host, port) = match &address.hosts[..] {
-            [] => ("localhost", 3306),
-            [(host, port)] => (host.as_str(), port.unwrap_or(3306)),
-            _ => return Err(Error::config("the URL names several hosts").help("name the primary alone")),
-        };
+        let mut hosts: Vec<_> =
+            address.hosts.iter().map(|(host, port)| (bracketed(host), port.unwrap_or(3306))).collect();
+        if hosts.is_empty() {
+            hosts.push(("localhost".into(), 3306));
+        }
         let seconds = address.option("connect_timeout").map_or(Ok(10), str::parse);
         let patience = Duration::from_secs(seconds.map_err(|_| Error::config("connect_timeout is not a number"))?)
             .max(Duration::from_secs(1));
         let socket = address.option("socket").map(|path| address.path(path).display().to_string());
         let (tls, tls_is_optional) = tls(&address)?;
         let options = OptsBuilder::new()
-            .ip_or_hostname(Some(if host.contains(':') { format!("[{host}]") } else { host.into() }))
-            .tcp_port(port)
             .socket(socket.clone())
             .prefer_socket(false)
             .user(setting("user", &address.user, "USER"))
@@ -56,10 +57,20 @@ impl Server {
             .tcp_keepalive_time_ms(Some(15_000))
             .tcp_keepalive_probe_interval_secs(Some(5))
             .tcp_keepalive_probe_count(Some(3))
+            .tcp_user_timeout_ms(Some(30_000))
             .max_allowed_packet(Some(1 << 30))
             .additional_capabilities(CapabilityFlags::CLIENT_FOUND_ROWS)
             .connect_attrs(Some([("program_name", "oncommit")].into()));
-        Ok(Self { options, tls_is_optional, patience, place: socket.unwrap_or(format!("{host}:{port}")) })
+        let place = |(host, port): &(String, u16)| socket.clone().unwrap_or(format!("{host}:{port}"));
+        let on = |host: &(String, u16)| Self {
+            options: options.clone().ip_or_hostname(Some(&host.0)).tcp_port(host.1),
+            tls_is_optional,
+            patience,
+            place: place(host),
+            places: hosts.iter().map(place).collect(),
+            others: Vec::new(),
+        };
+        Ok(Self { others: hosts[1..].iter().map(on).collect(), ..on(&hosts[0]) })
     }
 
     pub fn source(&self) -> Result<Box<dyn Source>> {

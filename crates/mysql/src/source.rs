@@ -116,7 +116,31 @@ impl Source for MySqlSource {
     /// MariaDB has no id that a clone would lack, so there the token has to tell.
     fn identity(&self) -> Result<String> {
         let server = if self.mysql().is_mariadb { "@@server_id" } else { "@@server_uuid" };
-        Ok(format!("mysql {} {}", self.mysql().select_one(&format!("SELECT {server}"))?.text(0), self.mysql().database))
+        let (id, Server { place, places, .. }) =
+            (self.mysql().select_one(&format!("SELECT {server}"))?, &self.mysql().server);
+        let seat = if places.len() > 1 { format!(" at {place} of several") } else { String::new() };
+        Ok(format!("mysql {} {}{seat}", id.text(0), self.mysql().database))
+    }
+
+    /// A staging copy has also executed the original's transactions, but its URL does not name the original.
+    fn succeeds(&self, identity: &str) -> Result<bool> {
+        let mysql = self.mysql();
+        let known = identity.strip_prefix("mysql ").and_then(|rest| rest.split_once(' '));
+        let known = known.and_then(|(id, rest)| Some((id, rest.strip_prefix(&mysql.database)?)));
+        let Some((id, rest)) = known.filter(|(_, rest)| rest.is_empty() || rest.starts_with(' ')) else {
+            return Ok(false);
+        };
+        let row = mysql.select_one(match mysql.is_mariadb {
+            true => "SELECT @@server_id, concat(@@gtid_binlog_state, ',', @@gtid_slave_pos)",
+            false => "SELECT @@server_uuid, @@global.gtid_executed",
+        })?;
+        let (places, was_among_several) = (&mysql.server.places, rest.starts_with(" at "));
+        if row.text(0) == id {
+            // Only the URL has changed.
+            return Ok(!identity.starts_with(&self.identity()?) && (was_among_several || places.len() > 1));
+        }
+        let is_named = places.iter().any(|place| rest.starts_with(&format!(" at {place} ")));
+        Ok(is_named && row.text(1).contains(&if mysql.is_mariadb { format!("-{id}-") } else { format!("{id}:") }))
     }
 
     fn begin(&self) -> Result<()> {

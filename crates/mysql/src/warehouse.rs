@@ -33,13 +33,6 @@ pub fn open(server: &Server) -> Result<Box<dyn Warehouse>> {
     Ok(Box::new(MySqlWarehouse { mysql, dialect }))
 }
 
-impl MySqlWarehouse {
-    /// Locks belong to the whole server.
-    fn lock_name(&self, name: &str) -> String {
-        format!("'oncommit {:x}'", stable_hash(&format!("{} {name}", self.mysql.database)))
-    }
-}
-
 impl Connection for MySqlWarehouse {
     fn execute(&self, sql: &str) -> Result<u64> {
         self.mysql.execute(sql)
@@ -143,11 +136,11 @@ impl Warehouse for MySqlWarehouse {
     }
 
     fn lock(&self, name: &str, wait: Duration) -> Result<bool> {
-        Ok(self.select_one(&format!("SELECT get_lock({}, {})", self.lock_name(name), wait.as_secs()))?.flag(0))
+        self.mysql.lock(name, wait)
     }
 
     fn unlock(&self, name: &str) -> Result<()> {
-        self.execute(&format!("DO release_lock({})", self.lock_name(name))).map(drop)
+        self.mysql.unlock(name)
     }
 }
 

@@ -1,5 +1,7 @@
 //! A MySQL database as a [`Writer`].
 
+use std::time::Duration;
+
 use arrow::array::{Array, RecordBatch};
 use oncommit_core::sql::{ident, list, literal};
 use oncommit_core::*;
@@ -65,6 +67,18 @@ impl Writer for Shared {
         self.mysql
             .execute(&format!("SET max_seeks_for_key = 1, @oncommit_mute = {mute}, @oncommit_origin = {origin}"))?;
         transaction(&self.mysql, work)
+    }
+
+    fn lock(&self, purge: &str) -> Result<bool> {
+        self.mysql.lock(purge, Duration::ZERO)
+    }
+
+    fn unlock(&self, purge: &str) -> Result<()> {
+        self.mysql.unlock(purge)
+    }
+
+    fn locker(&self, purge: &str) -> Result<Option<String>> {
+        self.mysql.locker(purge)
     }
 
     fn literal(&self, column: &Column, part: &Part) -> String {

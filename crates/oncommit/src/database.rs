@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use oncommit_core::{Access, Error, Result, Source, Warehouse, nearest};
 
-const SCHEMES: [&str; 6] = ["postgres", "postgresql", "mysql", "mariadb", "sqlite", "duckdb"];
-const FORMS: &str = "write postgres://user@host/database, mysql://user@host/database, sqlite:FILE or duckdb:FILE";
+const SCHEMES: [&str; 7] = ["postgres", "postgresql", "mysql", "mariadb", "sqlite", "duckdb", "clickhouse"];
+const FORMS: &str = "write postgres://user@host/database, mysql://user@host/database, clickhouse://user@host/database, sqlite:FILE or duckdb:FILE";
 
 pub enum Database {
     Postgres(Box<oncommit_postgres::Server>),
     MySql(Box<oncommit_mysql::Server>),
+    ClickHouse(Box<oncommit_clickhouse::Server>),
     Sqlite(PathBuf),
     DuckDb { path: PathBuf, memory_limit: Option<String> },
 }
@@ -28,6 +29,7 @@ impl Database {
                 Ok(Self::Postgres(oncommit_postgres::Server::parse(server()?, folder)?.into()))
             }
             "mysql" | "mariadb" => Ok(Self::MySql(oncommit_mysql::Server::parse(server()?, folder)?.into())),
+            "clickhouse" => Ok(Self::ClickHouse(oncommit_clickhouse::Server::parse(server()?, folder)?.into())),
             "sqlite" => file(rest).map(Self::Sqlite),
             "duckdb" => {
                 let (path, options) = rest.split_once('?').map_or((rest, None), |(path, it)| (path, Some(it)));
@@ -47,6 +49,7 @@ impl Database {
         match self {
             Self::Postgres(_) => "PostgreSQL",
             Self::MySql(_) => "MySQL",
+            Self::ClickHouse(_) => "ClickHouse",
             Self::Sqlite(_) => "SQLite",
             Self::DuckDb { .. } => "DuckDB",
         }
@@ -57,6 +60,7 @@ impl Database {
         match self {
             Self::Postgres(_) => Some("PGPASSWORD"),
             Self::MySql(_) => Some("MYSQL_PWD"),
+            Self::ClickHouse(_) => Some("CLICKHOUSE_PASSWORD"),
             Self::Sqlite(_) | Self::DuckDb { .. } => None,
         }
     }
@@ -66,14 +70,24 @@ impl Database {
             Self::Postgres(server) => server.source(),
             Self::MySql(server) => server.source(),
             Self::Sqlite(path) => oncommit_sqlite::open(path),
-            Self::DuckDb { .. } => Err(no_source()),
+            Self::DuckDb { .. } | Self::ClickHouse(_) => Err(self.no_source()),
         }
+    }
+
+    pub fn can_be_source(&self) -> bool {
+        !matches!(self, Self::DuckDb { .. } | Self::ClickHouse(_))
+    }
+
+    pub fn no_source(&self) -> Error {
+        Error::config(format!("{} can only be loaded into", self.engine()))
+            .help("load from PostgreSQL, MySQL or SQLite")
     }
 
     pub fn warehouse(&self, access: Access) -> Result<Box<dyn Warehouse>> {
         match self {
             Self::Postgres(server) => server.warehouse(),
             Self::MySql(server) => server.warehouse(),
+            Self::ClickHouse(server) => server.warehouse(),
             Self::DuckDb { path, memory_limit } => {
                 oncommit_duckdb::open(&oncommit_duckdb::File::new(path, memory_limit.as_deref())?, access)
             }
@@ -82,10 +96,6 @@ impl Database {
     }
 }
 
-pub fn no_source() -> Error {
-    Error::config("DuckDB can only be loaded into").help("load from PostgreSQL, MySQL or SQLite")
-}
-
 pub fn no_warehouse() -> Error {
-    Error::config("SQLite cannot be a warehouse").help("load into DuckDB, PostgreSQL or MySQL")
+    Error::config("SQLite cannot be a warehouse").help("load into DuckDB, PostgreSQL, MySQL or ClickHouse")
 }

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
-use oncommit_core::{Connection, Error, Kind, Result, Row, stop};
+use oncommit_core::{Connection, Error, Kind, Pulse, Result, Row, first_to_answer, stop};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
 
-use crate::{Server, pooler};
+use crate::{Server, locks, pooler};
 
 const OUR_PATH: &str = "SET search_path = pg_catalog;";
 
@@ -30,7 +30,10 @@ pub struct Postgres {
     pub has_own_path: Cell<bool>,
     pub hint: Arc<Notify>,
     runtime: Runtime,
+    pulse: Option<Pulse>,
+    /// With only the host that answered, since a second connection must reach the same one.
     pub server: Server,
+    pub version: i64,
     pub role: String,
     pub database: String,
     pub database_id: i64,
@@ -39,6 +42,13 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn connect(server: &Server) -> Result<Self> {
+        let mut postgres = first_to_answer([server].into_iter().chain(&server.others), Self::connect_unwatched)?;
+        postgres.pulse = Some(locks::pulse(&postgres.server, &postgres.role));
+        Ok(postgres)
+    }
+
+    /// To the first host, with no heartbeat.
+    pub fn connect_unwatched(server: &Server) -> Result<Self> {
         let runtime = Builder::new_current_thread()
             .enable_all()
             .build()
@@ -46,7 +56,6 @@ impl Postgres {
         let (tls, patience) =
             (server.tls.connector()?, server.config.get_connect_timeout().copied().unwrap_or_default());
         // The driver's own timeout covers neither the handshake nor the sign-in.
-        let patience = patience * server.config.get_hosts().len() as u32;
         let connected = wait(&runtime, async { timeout(patience, server.config.connect(tls)).await })?;
         let (client, mut connection) = connected
             .map_err(|_| Error::unavailable("it does not answer").help("see that a PostgreSQL server listens there"))
@@ -70,7 +79,9 @@ impl Postgres {
             has_own_path,
             hint,
             runtime,
-            server: server.clone(),
+            pulse: None,
+            server: Server { others: Vec::new(), ..server.clone() },
+            version: 0,
             role,
             database,
             database_id: 0,
@@ -84,7 +95,7 @@ impl Postgres {
         }
         [postgres.role, postgres.database, postgres.default_schema] =
             [1, 2, 4].map(|column| session.text(column).into());
-        postgres.database_id = session.int(3);
+        (postgres.version, postgres.database_id) = (session.int(0), session.int(3));
         postgres.is_pooled = wait(&postgres.runtime, pooler::is_pooled(&postgres.client, session.int(5) as i32))?;
         // What we commit must outlive a crash, since the other database will rely on it.
         let durable = if session.flag(6) { "SET synchronous_commit = local;" } else { "" };
@@ -229,6 +240,9 @@ fn refusal(error: tokio_postgres::Error) -> Error {
     match translate(error) {
         _ if cause == "password missing" => {
             Error::refused("it wants a password").help("give it in the URL, PGPASSWORD or ~/.pgpass")
+        }
+        _ if cause.contains("does not allow writes") => {
+            Error::unavailable("it is a standby").help("promote it, or add the primary's host to the URL")
         }
         _ if cause.contains("certificate") || cause.contains("support TLS") => {
             Error::refused(cause).help("check sslmode and sslrootcert in the URL, and the host's name")

@@ -3,6 +3,7 @@
 use oncommit_core::sql::{ident, list, literal};
 use oncommit_core::{Column, ColumnType, Dialect, OUR_COLUMNS, Reshape, TableName};
 
+pub const CLOCK: &str = "(date_part('epoch', statement_timestamp()) * 1e6)::bigint";
 const LONGEST_NAME: usize = 63;
 const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
@@ -15,6 +16,10 @@ fn shorten(name: &str) -> String {
 }
 
 impl Dialect for PostgresDialect {
+    fn clock(&self) -> Option<&'static str> {
+        Some(CLOCK)
+    }
+
     fn table(&self, name: &TableName) -> String {
         format!("{}.{}", ident(name.schema.as_ref().unwrap_or(&self.default_schema)), ident(&name.name))
     }

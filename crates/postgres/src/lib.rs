@@ -5,6 +5,7 @@ mod connection;
 mod decode;
 mod dialect;
 mod feed;
+mod locks;
 mod numeric;
 mod outbox;
 mod pgoutput;

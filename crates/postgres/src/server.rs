@@ -10,6 +10,7 @@ use oncommit_core::{Address, Error, Result, Source, Warehouse};
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, TargetSessionAttrs};
 
+use crate::locks;
 use crate::tls::Tls;
 
 const OPTIONS: [&str; 14] = [
@@ -33,8 +34,10 @@ const OPTIONS: [&str; 14] = [
 pub struct Server {
     pub(crate) config: Config,
     pub(crate) tls: Tls,
-    /// Its hosts and ports, for messages.
+    /// Its host and port, for messages.
     pub(crate) place: String,
+    /// The same settings for the URL's other hosts, to try in turn.
+    pub(crate) others: Vec<Self>,
 }
 
 impl Server {
@@ -58,22 +61,20 @@ impl Server {
             let port = hosts.first().map_or(default_port, |(_, port)| *port);
             hosts = vec![(setting("host", &None, "PGHOST").unwrap_or_else(|| socket_folder(port).into()), port)];
         }
-        for (host, port) in &hosts {
-            config.host(host).port(*port);
-        }
         let user = setting("user", &address.user, "PGUSER").or_else(|| env::var("USER").ok());
         let database = setting("dbname", &address.database, "PGDATABASE").or_else(|| user.clone());
-        let stored = || stored_password([&hosts[0].0, &hosts[0].1.to_string(), database.as_ref()?, user.as_ref()?]);
-        setting("password", &address.password, "PGPASSWORD").or_else(stored).map(|password| config.password(password));
-        user.map(|user| config.user(user));
-        database.map(|database| config.dbname(database));
+        user.as_ref().map(|user| config.user(user));
+        database.as_ref().map(|database| config.dbname(database));
         setting("options", &None, "PGOPTIONS").map(|options| config.options(options));
         if address.option("channel_binding") == Some("require") {
             config.channel_binding(ChannelBinding::Require);
         }
-        if matches!(address.option("target_session_attrs"), Some("read-write" | "primary")) {
-            config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        }
+        config.target_session_attrs(match address.option("target_session_attrs") {
+            Some("read-write" | "primary") => TargetSessionAttrs::ReadWrite,
+            Some("read-only" | "standby") => TargetSessionAttrs::ReadOnly,
+            None if hosts.len() > 1 => TargetSessionAttrs::ReadWrite,
+            _ => TargetSessionAttrs::Any,
+        });
 
         let file = |name, variable| setting(name, &None, variable).map(|path| address.path(&path));
         let files = [file("sslrootcert", "PGSSLROOTCERT"), file("sslcert", "PGSSLCERT"), file("sslkey", "PGSSLKEY")];
@@ -81,12 +82,20 @@ impl Server {
         let is_local = hosts.iter().all(|(host, _)| host.starts_with('/'));
         config
             .ssl_mode(tls.negotiation(is_local))
-            .application_name(address.option("application_name").unwrap_or("oncommit"))
+            .application_name(locks::application_name(address.option("application_name")))
             .connect_timeout(Duration::from_secs(number("connect_timeout", "PGCONNECT_TIMEOUT", 10)?.max(1).into()))
             .keepalives_idle(Duration::from_secs(15))
             .keepalives_interval(Duration::from_secs(5))
-            .keepalives_retries(3);
-        Ok(Self { config, tls, place: oncommit_core::sql::list(&hosts, |(host, port)| format!("{host}:{port}")) })
+            .keepalives_retries(3)
+            .tcp_user_timeout(Duration::from_secs(30));
+        let on = |(host, port): &(String, u16)| {
+            let (mut config, tls) = (config.clone(), tls.clone());
+            let stored = || stored_password([host, &port.to_string(), database.as_ref()?, user.as_ref()?]);
+            setting("password", &address.password, "PGPASSWORD").or_else(stored).map(|it| config.password(it));
+            config.host(host).port(*port);
+            Self { config, tls, place: format!("{host}:{port}"), others: Vec::new() }
+        };
+        Ok(Self { others: hosts[1..].iter().map(on).collect(), ..on(&hosts[0]) })
     }
 
     pub fn source(&self) -> Result<Box<dyn Source>> {

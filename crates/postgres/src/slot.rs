@@ -83,10 +83,11 @@ impl Slot {
                 "CREATE PUBLICATION {publication} WITH (publish = 'insert, update, delete', publish_via_partition_root)"
             ),
         ];
+        let failover = if self.shared.postgres.version >= 170_000 { ", failover => true" } else { "" };
         // It waits for the transactions under way, and holds up none.
         let slot = vec![
             "SET LOCAL lock_timeout = '10s'".into(),
-            format!("SELECT pg_create_logical_replication_slot({name}, 'pgoutput')"),
+            format!("SELECT pg_create_logical_replication_slot({name}, 'pgoutput'{failover})"),
         ];
         [
             Object { name: object_name(&self.entry, "pub"), tag: None, create: publish, fingerprint: "true".into() },

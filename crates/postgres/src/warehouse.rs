@@ -30,10 +30,6 @@ pub fn open(server: &Server) -> Result<Box<dyn Warehouse>> {
     }))
 }
 
-fn lock_id(name: &str) -> i64 {
-    stable_hash(&format!("oncommit {name}")) as i64
-}
-
 impl Connection for PostgresWarehouse {
     fn execute(&self, sql: &str) -> Result<u64> {
         self.postgres.execute(sql)
@@ -159,21 +155,11 @@ impl Warehouse for PostgresWarehouse {
     }
 
     fn lock(&self, name: &str, wait: Duration) -> Result<bool> {
-        if wait.is_zero() {
-            return Ok(self.select_one(&format!("SELECT pg_try_advisory_lock({})", lock_id(name)))?.flag(0));
-        }
-        match self.execute(&format!(
-            "SET LOCAL lock_timeout = {}; SELECT pg_advisory_lock({})",
-            wait.as_millis(),
-            lock_id(name)
-        )) {
-            Err(error) if error.kind == Kind::Busy => Ok(false),
-            taken => taken.map(|_| true),
-        }
+        self.postgres.lock(name, wait)
     }
 
     fn unlock(&self, name: &str) -> Result<()> {
-        self.execute(&format!("SELECT pg_advisory_unlock({})", lock_id(name))).map(drop)
+        self.postgres.unlock(name)
     }
 }
 

@@ -1,5 +1,7 @@
 //! A PostgreSQL database as a [`Writer`].
 
+use std::time::Duration;
+
 use arrow::array::RecordBatch;
 use oncommit_core::sql::{ident, list, literal};
 use oncommit_core::*;
@@ -67,6 +69,18 @@ impl Writer for Shared {
         );
         let deferred = || self.postgres.execute(&start).and_then(|_| work());
         self.as_the_role(|| transaction(&self.postgres, deferred))
+    }
+
+    fn lock(&self, purge: &str) -> Result<bool> {
+        self.postgres.lock(purge, Duration::ZERO)
+    }
+
+    fn unlock(&self, purge: &str) -> Result<()> {
+        self.postgres.unlock(purge)
+    }
+
+    fn locker(&self, purge: &str) -> Result<Option<String>> {
+        self.postgres.locker(purge)
     }
 
     fn literal(&self, column: &Column, part: &Part) -> String {

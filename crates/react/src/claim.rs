@@ -7,12 +7,13 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use oncommit_core::lease::LEASE;
 use oncommit_core::sql::{join, list, literal};
 use oncommit_core::*;
 
 use crate::dispatch::{Landing, Outcome};
 use crate::message::Message;
-use crate::queue::{Delivery, Head, LEASE, Mode};
+use crate::queue::{Delivery, Head, Mode};
 use crate::site::Site;
 use crate::triage::set_aside;
 
@@ -88,7 +89,8 @@ impl Round<'_> {
                 let seqs = list(&claimed.claims, |claim| claim.delivery.seq.to_string());
                 last.push(format!("UPDATE {table} SET holder = {token}, tries = tries + 1 WHERE seq IN ({seqs})"));
             }
-            let (until, lanes) = (claimed.head.now + LEASE.as_micros() as i64, join(&self.lanes, " ", u16::to_string));
+            let until = claimed.head.now + LEASE.as_micros() as i64;
+            let lanes = format!("{}{}", process::name(), join(&self.lanes, "", |lane| format!(" {lane}")));
             last.push(match was_held {
                 true => format!("UPDATE {leases} SET until = {until}, lanes = '{lanes}' WHERE token = {token}"),
                 false => format!("INSERT INTO {leases} VALUES ({token}, {until}, '{lanes}')"),

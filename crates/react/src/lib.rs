@@ -18,7 +18,7 @@ mod upkeep;
 mod worker;
 
 pub use config::{Email, Reaction, ReactionEntry};
-pub use mail::{Mail, is_loopback};
+pub use mail::Mail;
 pub use rehearsal::{Sample, rehearse};
 pub use upkeep::{adopt, check, install, plan, set_paused, status, uninstall};
 pub use worker::run;

@@ -105,9 +105,10 @@ fn describe(site: &Site) -> Result<Status> {
         let (number, reason) = (queue.count(condition)?.0, first.error.unwrap_or_default().replace('\n', "; "));
         troubles.push(format!("{number} {what}: {reason} (help: `oncommit deliveries list {name}`)"));
     }
+    let holders = Vec::from_iter(queue.attendants()?.iter().map(|it| process::shown(lease::bidder(it)).to_owned()));
     let state = match head.mode {
         Mode::Working if is_stuck => State::Stuck,
-        Mode::Working if queue.is_attended()? => State::Following,
+        Mode::Working if !holders.is_empty() => State::Following,
         Mode::Working => State::Idle,
         _ => State::Paused,
     };
@@ -123,6 +124,7 @@ fn describe(site: &Site) -> Result<Status> {
         tables: site.table.as_ref().map(|_| 1),
         backlog: Some(backlog),
         reason,
+        holders,
         unsettled: Some(queue.count(&is_dead)?.0),
         ..known
     })

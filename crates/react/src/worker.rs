@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use oncommit_core::crash::Point;
+use oncommit_core::lease::LEASE;
 use oncommit_core::*;
 
 use crate::claim::{self, Claim, Claimed, Round};
 use crate::dispatch::{Dispatcher, Landing, Outcome, Permit};
 use crate::parcel::Packer;
-use crate::queue::{LEASE, Mode};
+use crate::queue::Mode;
 use crate::site::Site;
 use crate::{ReactionEntry, triage};
 

@@ -17,6 +17,8 @@ use crate::{rows, triggers};
 pub struct Shared {
     pub sqlite: Sqlite,
     inode: Option<u64>,
+    /// By purge, the file that stands for its lock.
+    pub locks: RefCell<HashMap<String, std::fs::File>>,
     layouts: RefCell<HashMap<TableName, Rc<Layout>>>,
 }
 
@@ -25,7 +27,8 @@ struct SqliteSource(Rc<Shared>);
 /// The file must be there already.
 pub fn open(path: &Path) -> Result<Box<dyn Source>> {
     let sqlite = Sqlite::open(path)?;
-    Ok(Box::new(SqliteSource(Rc::new(Shared { inode: inode(path), sqlite, layouts: RefCell::default() }))))
+    let (locks, layouts) = Default::default();
+    Ok(Box::new(SqliteSource(Rc::new(Shared { inode: inode(path), sqlite, locks, layouts }))))
 }
 
 fn inode(path: &Path) -> Option<u64> {

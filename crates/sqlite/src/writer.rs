@@ -1,5 +1,7 @@
 //! An SQLite file as a [`Writer`].
 
+use std::fs::{File, TryLockError};
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use oncommit_core::sql::{ident, list, literal};
 use oncommit_core::*;
@@ -73,6 +75,26 @@ impl Writer for Shared {
             work()?;
             self.sqlite.execute(&format!("DELETE FROM {MUTE} WHERE origin IS NOT NULL")).map(drop)
         })
+    }
+
+    /// On a file of its own, since closing a second handle on the database would drop SQLite's locks.
+    fn lock(&self, purge: &str) -> Result<bool> {
+        let path = self.sqlite.path.with_added_extension(format!("{purge}.lock"));
+        let failed = |error| {
+            Error::refused(format!("cannot lock {}: {error}", path.display())).help("let this user write in its folder")
+        };
+        let file = File::open(&path).or_else(|_| File::create(&path)).map_err(failed)?;
+        match file.try_lock() {
+            Ok(()) => self.locks.borrow_mut().insert(purge.into(), file),
+            Err(TryLockError::WouldBlock) => return Ok(false),
+            Err(TryLockError::Error(error)) => return Err(failed(error)),
+        };
+        Ok(true)
+    }
+
+    fn unlock(&self, purge: &str) -> Result<()> {
+        self.locks.borrow_mut().remove(purge);
+        Ok(())
     }
 
     fn writes_alone(&self) -> bool {

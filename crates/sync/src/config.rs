@@ -99,6 +99,12 @@ pub struct ServiceEntry<'a> {
 }
 
 impl<'a> ServiceEntry<'a> {
+    /// A number by which a topic's services go to successive processes.
+    pub(crate) fn rank(&self) -> usize {
+        self.topic.services.get_index_of(self.database).unwrap_or_default()
+            + oncommit_core::stable_hash(self.name) as usize % 1000
+    }
+
     pub fn service(&self) -> &'a Service {
         &self.topic.services[self.database]
     }

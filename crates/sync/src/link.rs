@@ -83,8 +83,11 @@ impl<'a> Link<'a> {
         if place.offset != self.offset || place.cursor == self.start {
             return Ok(false);
         }
-        let next = self.bus.read(place.cursor - 1, 1)?.pop();
-        Ok(next.is_none_or(|next| next.seq == place.cursor && xxh3_64(&next.body) != place.mark))
+        match self.bus.at(place.cursor)? {
+            Some(last) => Ok(xxh3_64(&last.body) != place.mark),
+            // A later message may have taken its place.
+            None => Ok(self.bus.extent()?.0 <= place.cursor),
+        }
     }
 
     /// Moves `place` past what it gives.

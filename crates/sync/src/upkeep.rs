@@ -129,8 +129,10 @@ fn describe(site: &Site) -> Result<Status> {
     let changes = Some(queued + unread + site.count_pending(Pending::Flying)?);
     let backlog =
         Backlog { changes, lag_seconds: oldest.map(|at| (head.now - at) as f64 / 1e6), bytes: queue.bytes()? };
+    let bids = queue.attendants()?;
     Ok(Status {
         state,
+        holders: Vec::from_iter(lease::chosen(bids.iter().map(String::as_str)).map(|it| process::shown(it).into())),
         backlog: Some(backlog),
         unsettled: Some(open as u64),
         reason: Some(troubles.join("; ")).filter(|it| !it.is_empty()),

@@ -13,6 +13,7 @@ pub enum Engine {
     MySql,
     Sqlite,
     DuckDb,
+    ClickHouse,
 }
 
 pub type Rows = Vec<Vec<Option<String>>>;
@@ -22,6 +23,8 @@ pub enum Client {
     MySql(mysql::Conn),
     Sqlite(rusqlite::Connection),
     DuckDb(duckdb::Connection),
+    /// With the name of its database.
+    ClickHouse(String),
 }
 
 impl Client {
@@ -62,6 +65,7 @@ impl Client {
             Self::MySql(_) => Engine::MySql,
             Self::Sqlite(_) => Engine::Sqlite,
             Self::DuckDb(_) => Engine::DuckDb,
+            Self::ClickHouse(_) => Engine::ClickHouse,
         }
     }
 
@@ -149,6 +153,7 @@ impl Client {
                     statement.query_map([], |row| Ok(columns.clone().map(|it| text(row.get_ref_unwrap(it))).collect()));
                 rows.and_then(Iterator::collect).map_err(|error| error.to_string())
             }
+            Self::ClickHouse(database) => crate::ClickHouse::shared().ask(database, sql),
             Self::DuckDb(connection) => {
                 let as_text = format!("SELECT CAST(COLUMNS(*) AS varchar) FROM ({sql})");
                 let mut statement = connection.prepare(&as_text).map_err(|error| error.to_string())?;

@@ -20,14 +20,18 @@ pub struct Daemon {
     /// It has a certificate for localhost, and `ca.crt` that signed it.
     pub folder: PathBuf,
     keeper: Mutex<Option<Child>>,
+    drops_root: bool,
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 impl Default for Daemon {
     fn default() -> Self {
         let folder = tempfile::Builder::new().prefix("oncommit-server").tempdir().unwrap().keep();
         fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let daemon = Self { port, folder, keeper: Mutex::default() };
+        let daemon = Self { port: free_port(), folder, keeper: Mutex::default(), drops_root: true };
         let key = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2";
         daemon.run("openssl", &format!("{key} -subj /CN=authority -keyout ca.key -out ca.crt"));
         let signed = "-CA ca.crt -CAkey ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
@@ -37,10 +41,16 @@ impl Default for Daemon {
 }
 
 impl Daemon {
+    /// For a program that may be where only this user can reach it.
+    pub fn as_this_user(mut self) -> Self {
+        self.drops_root = false;
+        self
+    }
+
     /// Some servers will not run as root.
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        if rustix::process::geteuid().is_root() {
+        if self.drops_root && rustix::process::geteuid().is_root() {
             command.uid(NOBODY).gid(NOBODY);
         }
         command.current_dir(&self.folder);

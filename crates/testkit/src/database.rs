@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::{Client, Engine, Server};
+use crate::{ClickHouse, Client, Engine, Server};
 
 pub struct Database {
     pub engine: Engine,
@@ -19,8 +19,7 @@ pub struct Database {
 impl Database {
     /// A file goes in `folder`.
     pub fn new(engine: Engine, folder: &Path) -> Self {
-        let is_file = matches!(engine, Engine::Sqlite | Engine::DuckDb);
-        Self::on(engine, (!is_file).then(|| Server::shared(engine)), folder)
+        Self::on(engine, matches!(engine, Engine::Postgres | Engine::MySql).then(|| Server::shared(engine)), folder)
     }
 
     pub fn on(engine: Engine, server: Option<Arc<Server>>, folder: &Path) -> Self {
@@ -39,8 +38,14 @@ impl Database {
             )),
             Engine::Sqlite => database.connect().run("PRAGMA journal_mode = WAL"),
             Engine::DuckDb => {}
+            Engine::ClickHouse => Client::ClickHouse("default".into()).run(&format!("CREATE DATABASE {name}")),
         }
         database
+    }
+
+    /// The same database, on a server that copies its own.
+    pub fn on_replica(&self, replica: &Arc<Server>) -> Self {
+        Self { engine: self.engine, name: self.name.clone(), path: self.path.clone(), server: Some(replica.clone()) }
     }
 
     pub fn server(&self) -> &Arc<Server> {
@@ -51,6 +56,7 @@ impl Database {
         match (&self.server, self.engine) {
             (Some(server), _) => self.url_of(&self.name, server.port),
             (None, Engine::Sqlite) => format!("sqlite:{}", self.path.display()),
+            (None, Engine::ClickHouse) => format!("clickhouse://{}/{}", ClickHouse::shared().place, self.name),
             (None, _) => format!("duckdb:{}", self.path.display()),
         }
     }
@@ -64,6 +70,7 @@ impl Database {
     pub fn connect(&self) -> Client {
         match &self.server {
             Some(server) => server.connect(&self.name, &self.name).unwrap(),
+            None if self.engine == Engine::ClickHouse => Client::ClickHouse(self.name.clone()),
             None => Client::file(self.engine, &self.path),
         }
     }
@@ -124,6 +131,9 @@ impl Database {
 impl Drop for Database {
     /// A slot that stayed would hold the shared server's WAL.
     fn drop(&mut self) {
+        if self.engine == Engine::ClickHouse {
+            self.connect().attempt(&format!("DROP DATABASE {}", self.name)).ok();
+        }
         if let (Engine::Postgres, Some(Ok(mut admin))) =
             (self.engine, self.server.as_ref().map(|it| it.connect("root", "")))
         {

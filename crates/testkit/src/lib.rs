@@ -1,14 +1,17 @@
 //! Throwaway servers, a driver for the binary, and an oracle that shares no code with it.
 
 mod browser;
+mod clickhouse;
 mod client;
 mod daemon;
 mod database;
+mod nats;
 mod oracle;
 mod process;
 mod proxy;
 mod receiver;
 mod rig;
+mod s3;
 mod samples;
 mod server;
 mod services;
@@ -18,16 +21,19 @@ use std::fmt::Debug;
 use std::time::{Duration, Instant};
 
 pub use browser::{Browser, ENTER, TAB};
+pub use clickhouse::ClickHouse;
 pub use client::{Client, Engine};
 pub use daemon::Daemon;
 pub use database::Database;
+pub use nats::Nats;
 pub use process::{Output, Running};
 pub use proxy::Proxy;
 pub use receiver::{Receiver, Request};
 pub use rig::Rig;
+pub use s3::S3;
 pub use samples::{Series, fill, read_m3, read_sample};
 pub use server::Server;
-pub use services::{Cups, Nats, Smtp, pdf_text, pgbouncer};
+pub use services::{Cups, Smtp, pdf_text, pgbouncer};
 pub use writes::{random_writes, while_writing};
 
 /// Long enough for a loaded machine. No test that passes waits for it.
@@ -69,9 +75,10 @@ macro_rules! on {
     (@mysql $test:ident) => { $crate::on!(@each $test: mysql_triggers, mysql_log); };
     (@triggers $test:ident) => { $crate::on!(@each $test: postgres_triggers, mysql_triggers, sqlite_triggers); };
     (@polls $test:ident) => { $crate::on!(@each $test: postgres_poll, mysql_poll, sqlite_poll); };
+    (@clickhouse $test:ident) => { $crate::on!(@each $test: postgres_log_into_clickhouse, mysql_triggers_into_clickhouse); };
     (@other_targets $test:ident) => {
         $crate::on!(@each $test: postgres_triggers_into_mysql, postgres_log_into_postgres, mysql_log_into_postgres,
-            mysql_triggers_into_mysql);
+            mysql_triggers_into_mysql, clickhouse);
     };
     (@each $test:ident: $($setup:ident),+) => { $($crate::on!(@$setup $test);)+ };
     (@$setup:ident $test:ident) => {

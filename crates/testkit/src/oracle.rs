@@ -31,6 +31,11 @@ pub fn tables(client: &mut Client) -> Vec<Table> {
             "SELECT NULL, m.name, c.name, c.type FROM sqlite_master m, pragma_table_xinfo(m.name) c
              WHERE m.type = 'table' AND m.name NOT LIKE 'sqlite_%'"
         }
+        Engine::ClickHouse => {
+            "SELECT nullif(database, currentDatabase()), table, name, replaceRegexpOne(type, '^Nullable.(.*).$', '\\\\1') FROM system.columns
+             WHERE database = currentDatabase() OR NOT match(database, '^(db[0-9]|system|information_schema|INFORMATION_SCHEMA)')
+             ORDER BY database, table, position"
+        }
         Engine::DuckDb => {
             "SELECT nullif(schema_name, 'main'), table_name, column_name, data_type FROM duckdb_columns()
              WHERE NOT internal AND schema_name <> 'oncommit' ORDER BY table_oid, column_index"
@@ -83,9 +88,21 @@ fn fill_twin(source: &mut Client, warehouse: &mut Client, table: &Table, copy: &
             .find(|(other, _)| other == name)
             .unwrap_or_else(|| panic!("{}.{name} is not loaded", table.name))
     };
-    let kept: Vec<_> = table.columns.iter().map(kept_as).collect();
     let is_bytes = |ty: &str| ty.ends_with("blob") || ty == "bytea";
-    let value = |(name, ty): &&(String, String)| match (warehouse.engine(), ident(name)) {
+    // ClickHouse has one type for text and bytes.
+    let is_binary = |ty: &str| {
+        is_bytes(ty)
+            || ty.ends_with("binary")
+            || ["geometry", "point"].contains(&ty) && source.engine() == Engine::MySql
+    };
+    let told = |column: &(String, String)| match kept_as(column).clone() {
+        (name, ty) if ty == "string" && is_binary(&column.1) => (name, "blob".into()),
+        kept => kept,
+    };
+    let kept: Vec<_> = table.columns.iter().map(told).collect();
+    let is_clickhouse = warehouse.engine() == Engine::ClickHouse;
+    let escaped = |sql: String| if is_clickhouse { sql.replace('\\', "\\\\") } else { sql };
+    let value = |(name, ty): &(String, String)| match (warehouse.engine(), ident(name)) {
         (Engine::Postgres, name) if is_bytes(ty) => format!("encode({name}, 'hex')"),
         (_, name) if is_bytes(ty) => format!("hex({name})"),
         (Engine::DuckDb, name) if ty == "blob[]" => {
@@ -98,7 +115,7 @@ fn fill_twin(source: &mut Client, warehouse: &mut Client, table: &Table, copy: &
         (_, name) => name,
     };
     let values = kept.iter().map(value).collect::<Vec<_>>().join(", ");
-    let rows = warehouse.select(&format!("SELECT {values} FROM {} WHERE _purged_at IS NULL", table.name));
+    let rows = warehouse.select(&escaped(format!("SELECT {values} FROM {} WHERE _purged_at IS NULL", table.name)));
 
     let names = table.columns.iter().map(|(name, _)| format!("t.{}", ident(name))).collect::<Vec<_>>().join(", ");
     source.run(&format!(
@@ -125,7 +142,7 @@ fn fill_twin(source: &mut Client, warehouse: &mut Client, table: &Table, copy: &
                 literal(&format!("{{{}}}", items.iter().map(item).collect::<Vec<_>>().join(",")))
             }
             Engine::MySql if ["bit", "year"].contains(&native) => text,
-            Engine::Sqlite if kept == "boolean" => u8::from(text.starts_with('t')).to_string(),
+            Engine::Sqlite if kept.starts_with("bool") => u8::from(text.starts_with('t')).to_string(),
             _ => literal(&text),
         }
     };

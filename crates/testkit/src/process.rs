@@ -116,6 +116,14 @@ impl Running {
         stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / TICKS_A_SECOND).sum()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+    }
+
     pub fn thaw(&self) {
         kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
     }

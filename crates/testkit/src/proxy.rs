@@ -2,15 +2,23 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub struct Proxy {
     pub port: u16,
-    open: Arc<Mutex<Vec<TcpStream>>>,
-    requests: Arc<AtomicU64>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    open: Mutex<Vec<TcpStream>>,
+    requests: AtomicU64,
+    /// A connection is cut when its client sends this many bytes. Zero for no limit.
+    limit: AtomicUsize,
+    flowing: RwLock<()>,
 }
 
 impl Proxy {
@@ -19,17 +27,15 @@ impl Proxy {
     }
 
     pub fn delayed(server_port: u16, round_trip: Duration) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let proxy =
-            Self { port: listener.local_addr().unwrap().port(), open: Arc::default(), requests: Arc::default() };
-        let (open, requests) = (proxy.open.clone(), proxy.requests.clone());
+        let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Shared>::default());
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: shared.clone() };
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else { continue };
-                for (from, to, count) in [(&client, &server, requests.clone()), (&server, &client, Arc::default())] {
-                    carry(from.try_clone().unwrap(), to.try_clone().unwrap(), round_trip / 2, count);
+                for (from, to, is_client) in [(&client, &server, true), (&server, &client, false)] {
+                    carry([from, to].map(|it| it.try_clone().unwrap()), round_trip / 2, shared.clone(), is_client);
                 }
-                open.lock().unwrap().extend([client, server]);
+                shared.open.lock().unwrap().extend([client, server]);
             }
         });
         proxy
@@ -37,23 +43,39 @@ impl Proxy {
 
     /// Ends every connection that is open now.
     pub fn cut(&self) {
-        self.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        self.shared.open.lock().unwrap().drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+    }
+
+    /// Cuts each connection whose client sends so many bytes. Zero lifts that.
+    pub fn limit(&self, bytes: usize) {
+        self.shared.limit.store(bytes, Relaxed);
+    }
+
+    /// Lets nothing pass, and closes nothing, while `work` runs.
+    pub fn stall(&self, work: impl FnOnce()) {
+        let _stalled = self.shared.flowing.write().unwrap();
+        work();
     }
 
     /// How many times its clients have sent something.
     pub fn requests(&self) -> u64 {
-        self.requests.load(Ordering::Relaxed)
+        self.shared.requests.load(Relaxed)
     }
 }
 
-fn carry(mut from: TcpStream, mut to: TcpStream, delay: Duration, count: Arc<AtomicU64>) {
+fn carry([mut from, mut to]: [TcpStream; 2], delay: Duration, shared: Arc<Shared>, is_client: bool) {
     let (sender, under_way) = mpsc::sync_channel(if delay.is_zero() { 0 } else { 1024 });
     to.set_nodelay(true).unwrap();
     thread::spawn(move || {
-        let mut buffer = vec![0; 64 << 10];
+        let (mut buffer, mut sent) = (vec![0; 64 << 10], 0);
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            count.fetch_add(1, Ordering::Relaxed);
-            let Ok(()) = sender.send((Instant::now() + delay, buffer[..length].to_vec())) else { return };
+            drop(shared.flowing.read());
+            shared.requests.fetch_add(is_client.into(), Relaxed);
+            sent += if is_client { length } else { 0 };
+            let is_over = (1..=sent).contains(&shared.limit.load(Relaxed));
+            if is_over || sender.send((Instant::now() + delay, buffer[..length].to_vec())).is_err() {
+                return;
+            }
         }
     });
     thread::spawn(move || {

@@ -25,6 +25,7 @@ impl Rig {
             Some("postgres") => Engine::Postgres,
             Some("mysql") => Engine::MySql,
             Some("sqlite") => Engine::Sqlite,
+            Some("clickhouse") => Engine::ClickHouse,
             _ => Engine::DuckDb,
         };
         let folder = tempfile::tempdir().unwrap();

@@ -55,6 +55,37 @@ impl Server {
         Arc::new(server)
     }
 
+    /// A read-only server that follows this one.
+    pub fn replica(&self) -> Arc<Self> {
+        if self.engine == Engine::Postgres {
+            let standby = Self { engine: self.engine, daemon: Daemon::default(), options: self.options.clone() };
+            let from = format!("-h 127.0.0.1 -p {} -U root -d dbname=postgres", self.port);
+            standby.run(
+                program(self.engine, "pg_basebackup"),
+                &format!("{from} -D data -R -c fast --no-sync -C -S standby"),
+            );
+            standby.start();
+            return Arc::new(standby);
+        }
+        let (replica, port) =
+            (Self::new(self.engine, &["--server-id=2", "--log-slave-updates", "--read-only"]), self.port);
+        self.admin("").run("SET sql_log_bin = 0; CREATE USER replica; GRANT REPLICATION SLAVE ON *.* TO replica");
+        let from = format!("_HOST = '127.0.0.1', SOURCE_PORT = {port}, SOURCE_USER = 'replica'");
+        replica.admin("").run(&match Self::is_mariadb() {
+            true => format!("CHANGE MASTER TO MASTER{}, MASTER_USE_GTID = slave_pos; START SLAVE", from.replace("SOURCE", "MASTER")),
+            false => format!("CHANGE REPLICATION SOURCE TO SOURCE{from}, SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1; START REPLICA"),
+        });
+        replica
+    }
+
+    pub fn promote(&self) {
+        self.admin("").run(if self.engine == Engine::Postgres {
+            "SELECT pg_promote()"
+        } else {
+            "STOP REPLICA; SET GLOBAL read_only = 0"
+        });
+    }
+
     pub fn is_mariadb() -> bool {
         std::env::var_os("TEST_MYSQL").is_none()
     }

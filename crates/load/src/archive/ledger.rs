@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use oncommit_core::sql::{list, literal};
 use oncommit_core::*;
@@ -18,7 +19,8 @@ const TABLES: [(&str, &str); 2] = [
     ),
 ];
 
-/// The rows of `holds` that stand for no key. The others have a key's hash, which is not negative.
+/// The rows of `holds` that stand for no key. The others have a key's hash, which is not negative,
+/// or the negation of a version that was drafted.
 #[derive(Clone, Copy)]
 pub enum Hold {
     Paused = -1,
@@ -42,13 +44,35 @@ fn part(file: &File) -> i64 {
     stable_hash(&folder_name(&file.layout.table)) as i64
 }
 
-impl Ledger<'_> {
+pub struct Lock<'a>(Ledger<'a>);
+
+impl Drop for Lock<'_> {
+    fn drop(&mut self) {
+        // If this fails the connection is lost, and the lock with it.
+        self.0.source.writer().unlock(self.0.purge).ok();
+    }
+}
+
+impl<'a> Ledger<'a> {
     fn table(&self, role: &str) -> String {
         self.source.writer().own_table(self.purge, role)
     }
 
     fn connection(&self) -> &dyn Connection {
         self.source.writer().connection()
+    }
+
+    /// Held by whoever changes the ledger or the files, until what this gives is dropped.
+    pub fn lock(&self) -> Result<Lock<'a>> {
+        let (writer, start) = (self.source.writer(), Instant::now());
+        let mut is_told = false;
+        while !writer.lock(self.purge)? {
+            if start.elapsed() > Duration::from_secs(2) && !std::mem::replace(&mut is_told, true) {
+                tracing::info!("{}: waiting for another oncommit process, which is changing its archive", self.purge);
+            }
+            stop::sleep(Duration::from_millis(100))?;
+        }
+        Ok(Lock(Self { ..*self }))
     }
 
     /// The statements that create what is missing.
@@ -67,8 +91,20 @@ impl Ledger<'_> {
         Ok(self.connection().select_one(&format!("SELECT max(version) FROM {}", self.table("ledger")))?.int(0))
     }
 
-    pub fn next_version(&self) -> Result<i64> {
-        Ok(now().max(self.version()? + 1))
+    /// A version for new files, noted so that they can be told from those of another source that was
+    /// given the same folder by mistake.
+    pub fn draft(&self) -> Result<i64> {
+        let version = now().max(self.version()? + 1);
+        let insert = format!("INSERT INTO {} VALUES (-{version}, 0)", self.table("holds"));
+        self.connection().execute(&insert).map(|_| version)
+    }
+
+    /// Forgets the versions that were noted, and gives them.
+    pub fn take_drafts(&self) -> Result<Vec<i64>> {
+        let drafts = format!("FROM {} WHERE id < {}", self.table("holds"), Hold::Fence as i64);
+        let versions =
+            self.connection().select(&format!("SELECT id {drafts}"))?.iter().map(|row| -row.int(0)).collect();
+        self.connection().execute(&format!("DELETE {drafts}")).map(|_| versions)
     }
 
     /// Those written after `version`, by batch.

@@ -22,7 +22,7 @@ pub struct Purge {
     pub filter: Option<String>,
     #[serde(default)]
     pub with: Vec<String>,
-    /// Absolute, once the config is read.
+    /// A folder or `s3://BUCKET/PREFIX`. Absolute, once the config is read.
     #[serde(default = "default_archive")]
     pub archive: PathBuf,
     #[serde(default)]
@@ -37,8 +37,8 @@ fn default_archive() -> PathBuf {
 }
 
 impl Purge {
-    pub(crate) fn folder(&self, name: &str) -> Folder {
-        Folder(self.archive.join(name))
+    pub(crate) fn folder(&self, name: &str) -> Result<Folder> {
+        Folder::open(self.archive.join(name))
     }
 }
 

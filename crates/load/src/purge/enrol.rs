@@ -9,7 +9,7 @@ use super::restore::{of_owners, owners, present, table_of};
 use super::site::Site;
 
 use crate::archive::File;
-use crate::archive::folder::{Folder, Found};
+use crate::archive::folder::Found;
 
 /// A source that was restored has some of their rows again, and those then leave the archive.
 /// Unless `adoption` says what happened, only an empty ledger takes files, and none with such rows.
@@ -18,7 +18,7 @@ pub fn enrol(site: &Site, found: &[Found], adoption: Option<Adoption>) -> Result
     let stranger = || {
         Error::refused(format!(
             "{} holds batches that {database} does not know of: it was restored, or is another",
-            site.folder.0.display()
+            site.folder.root.display()
         ))
         .help(format!(
             "name another `archive`, or say what happened with `oncommit adopt {database} --as restored|moved`"
@@ -27,10 +27,10 @@ pub fn enrol(site: &Site, found: &[Found], adoption: Option<Adoption>) -> Result
     if adoption.is_none() && ledger.version()? > 0 {
         return Err(stranger());
     }
-    let (tables, known, version) = (site.source.tables(Capture::Poll)?, ledger.files(0)?, ledger.next_version()?);
+    let (tables, known, version) = (site.source.tables(Capture::Poll)?, ledger.files(0)?, ledger.draft()?);
     let (mut old, mut whole, mut rewritten) = (Vec::new(), Vec::new(), Vec::new());
     for batch in found.chunk_by(|a, b| a.batch == b.batch) {
-        let files: Vec<_> = batch.iter().map(Folder::examine).collect::<Result<_>>()?;
+        let files: Vec<_> = batch.iter().map(|found| site.folder.examine(found)).collect::<Result<_>>()?;
         let listed =
             |file: &File| known.iter().find(|it| it.batch == file.batch && it.layout.table == file.layout.table);
         let root = files.iter().find(|(file, _)| file.layout.rank == 0).filter(|_| adoption != Some(Adoption::Moved));

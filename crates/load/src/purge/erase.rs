@@ -16,6 +16,7 @@ use super::site::Site;
 use super::{PurgeEntry, witness};
 use crate::Entry;
 use crate::archive::File;
+use crate::archive::ledger::Lock;
 use crate::evaluate::{Evaluator, Inputs};
 use crate::survey::is_recorded_as;
 
@@ -37,11 +38,11 @@ pub struct Erased {
 }
 
 struct Archive<'a> {
-    site: Site<'a>,
+    site: &'a Site<'a>,
     tables: Vec<Table>,
     /// Each with which of its rows are meant.
     files: Vec<(File, BooleanArray)>,
-    _lock: Option<std::fs::File>,
+    _lock: Option<Lock<'a>>,
 }
 
 pub fn erase(
@@ -51,9 +52,9 @@ pub fn erase(
     databases: &dyn crate::Databases,
 ) -> Result<Erased> {
     let (evaluator, mut erased) = (Evaluator::new(databases.workbench()?), Erased::default());
-    let mut archives = Vec::new();
-    for &entry in purges {
-        let site = Site::open(entry).map_err(|error| error.about(entry.name))?;
+    let sites = purges.iter().map(|&entry| Site::open(entry).map_err(|error| error.about(entry.name)));
+    let (sites, mut archives) = (sites.collect::<Result<Vec<_>>>()?, Vec::new());
+    for site in &sites {
         let _lock = (erasure.execute && !site.folder.list()?.is_empty()).then(|| site.enter()).transpose()?;
         archives.push(Archive { tables: site.source.tables(Capture::Poll)?, site, files: Vec::new(), _lock });
     }

@@ -13,11 +13,11 @@ use super::erase::{Erasure, unsettable};
 use super::restore::misworded;
 use super::witness;
 use crate::archive::Layout;
-use crate::books::{self, Lock};
 use crate::conform::conform;
 use crate::digest::hashes;
 use crate::evaluate::{Evaluator, Inputs, reads};
 use crate::life::{Origin, Record, Stored};
+use crate::lock::{self, Lock};
 use crate::rework::rework;
 use crate::rollup::{Refresh, Touch};
 use crate::session::Session;
@@ -218,7 +218,7 @@ impl<'a> Holder<'a> {
     /// Gives the number of rows in each place, and changes them if the erasure is to be executed.
     pub fn erase(&self, evaluator: &Evaluator) -> Result<Vec<(String, u64)>> {
         let (warehouse, identity) = (&*self.warehouse, self.identity());
-        let (dialect, _turn) = (warehouse.dialect(), Lock::take(warehouse, &books::turn(self.entry.name))?);
+        let (dialect, _turn) = (warehouse.dialect(), Lock::take(warehouse, &lock::turn(self.entry.name))?);
         let same = join(&identity, " AND ", |column| {
             match (format!("g.{}", ident(&column.name)), format!("t.{}", ident(&column.name))) {
                 (ours, theirs) if self.record.key.contains(&column.name) => format!("{ours} = {theirs}"),

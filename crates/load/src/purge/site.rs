@@ -1,7 +1,6 @@
 //! A purge's source and folder, and how a change to both is made to happen together.
 
 use std::collections::HashMap;
-use std::fs;
 
 use arrow::array::RecordBatch;
 use oncommit_core::crash::Point;
@@ -9,7 +8,7 @@ use oncommit_core::*;
 
 use super::{PurgeEntry, enrol};
 use crate::archive::folder::{Folder, Found};
-use crate::archive::ledger::{Hold, Ledger};
+use crate::archive::ledger::{Hold, Ledger, Lock};
 use crate::archive::{File, folder_name};
 
 pub struct Site<'a> {
@@ -19,20 +18,23 @@ pub struct Site<'a> {
 }
 
 /// Names or removes the files that a crash left pending, and gives those that the ledger lacks.
-/// The folder must be locked.
+/// The ledger must be locked.
 pub fn settle(ledger: &Ledger, folder: &Folder) -> Result<Vec<Found>> {
-    let mut files = Vec::new();
-    ledger.change(|| ledger.files(0).map(|all| files = all))?;
-    let files: HashMap<_, _> = files.iter().map(|file| ((file.batch, folder_name(&file.layout.table)), file)).collect();
-    let mut unknown = Vec::new();
-    for found in folder.list()? {
-        match (files.get(&(found.batch, found.table.clone())), found.pending) {
-            (Some(file), Some(version)) if file.version == version => folder.keep(file)?,
-            (_, Some(_)) => Folder::remove(&found)?,
-            (Some(_), None) => {}
-            (None, None) => unknown.push(found),
+    // Listed first: should we stall and lose the lock, our successor's files are then not among them.
+    let (listed, mut unknown) = (folder.list()?, Vec::new());
+    ledger.change(|| {
+        let (files, drafts) = (ledger.files(0)?, ledger.take_drafts()?);
+        let files: HashMap<_, _> = files.iter().map(|it| ((it.batch, folder_name(&it.layout.table)), it)).collect();
+        for found in &listed {
+            match (files.get(&(found.batch, found.table.clone())), found.pending) {
+                (Some(file), Some(version)) if file.version == version => folder.keep(file)?,
+                (_, Some(version)) if drafts.contains(&version) => folder.remove(found)?,
+                (_, Some(_)) | (Some(_), None) => {}
+                (None, None) => unknown.push(found.clone()),
+            }
         }
-    }
+        Ok(())
+    })?;
     Ok(unknown)
 }
 
@@ -41,7 +43,7 @@ impl<'a> Site<'a> {
         Ok(Self {
             entry,
             source: entry.setup.databases.source(&entry.purge.database)?,
-            folder: entry.purge.folder(entry.name),
+            folder: entry.purge.folder(entry.name)?,
         })
     }
 
@@ -69,14 +71,16 @@ impl<'a> Site<'a> {
     }
 
     /// Makes ledger and folder agree, and keeps other processes out until the lock is dropped.
-    pub fn enter(&self) -> Result<fs::File> {
-        let lock = self.folder.lock()?;
+    pub fn enter(&self) -> Result<Lock<'_>> {
+        let lock = self.ledger().lock()?;
+        self.settle().map(|()| lock)
+    }
+
+    /// As `enter`, for one who has the lock.
+    pub fn settle(&self) -> Result<()> {
         self.install()?;
         let unknown = settle(&self.ledger(), &self.folder)?;
-        if !unknown.is_empty() {
-            enrol::enrol(self, &unknown, None)?;
-        }
-        Ok(lock)
+        if unknown.is_empty() { Ok(()) } else { enrol::enrol(self, &unknown, None) }
     }
 
     /// Commits `work` together with these pending files, in the place of the `old`.
@@ -84,6 +88,9 @@ impl<'a> Site<'a> {
         Point::Archived.reached();
         let ledger = self.ledger();
         let committed = ledger.change(|| {
+            if !new.iter().try_fold(true, |all, file| Ok::<_, Error>(all && self.folder.is_pending(file)?))? {
+                return Err(Error::busy("its files were removed before it could commit"));
+            }
             work()?;
             old.iter().try_for_each(|file| ledger.strike(file))?;
             ledger.enter(new).inspect(|()| Point::Removed.reached())
@@ -99,7 +106,7 @@ impl<'a> Site<'a> {
 
     /// Gives files other rows, together with `work`.
     pub fn rewrite(&self, files: &[(&File, RecordBatch)], work: impl FnMut() -> Result<()>) -> Result<()> {
-        let version = self.ledger().next_version()?;
+        let version = self.ledger().draft()?;
         let new = files.iter().map(|(old, rows)| self.folder.write(old.layout.clone(), old.batch, version, rows));
         self.commit(&files.iter().map(|(old, _)| *old).collect::<Vec<_>>(), &new.collect::<Result<Vec<_>>>()?, work)
     }

@@ -47,11 +47,17 @@ pub fn rehearse(entry: PurgeEntry) -> Result<Tally> {
 
 pub fn execute(entry: PurgeEntry) -> Result<Tally> {
     let site = Site::open(entry)?;
+    let _lock = site.ledger().lock()?;
+    execute_at(&site)
+}
+
+/// The ledger must be locked.
+pub fn execute_at(site: &Site) -> Result<Tally> {
     // Before any load catches up, since that would mend a gap that a person should hear of.
-    let loads: Vec<_> = Sweep::new(&site, Mode::Rehearsal)?.witnesses.iter().map(|it| it.entry).collect();
-    let _lock = site.enter()?;
+    let loads: Vec<_> = Sweep::new(site, Mode::Rehearsal)?.witnesses.iter().map(|it| it.entry).collect();
+    site.settle()?;
     witness::catch_up(loads.iter().copied())?;
-    let mut sweep = Sweep::new(&site, Mode::Check)?;
+    let mut sweep = Sweep::new(site, Mode::Check)?;
     let mut tally = sweep.pass(0)?;
     if tally.going[0] > 0 {
         sweep.mode = Mode::Purge;
@@ -86,7 +92,7 @@ impl<'a> Sweep<'a> {
     fn new(site: &'a Site<'a>, mode: Mode) -> Result<Self> {
         let (entry, source) = (site.entry, &*site.source);
         let family = Family::read(entry, source)?.cleared()?;
-        let absence = site.files()?.iter().find_map(|file| site.folder.absence(file));
+        let absence = site.folder.absences(&site.files()?)?.into_iter().next();
         absence.or_else(|| site.folder.obstacle()).map_or(Ok(()), Err)?;
         let witnesses = witness::summon(
             entry,
@@ -290,13 +296,13 @@ impl<'a> Sweep<'a> {
     fn archive(&self, haul: &Haul, order: &[usize]) -> Result<Vec<File>> {
         let Site { entry, folder, .. } = self.site;
         let (batch, numbers): (_, HashMap<_, i32>) =
-            (self.site.ledger().next_version()?, haul.parts[0].owners.iter().zip(0..).collect());
+            (self.site.ledger().draft()?, haul.parts[0].owners.iter().zip(0..).collect());
         let write = |(rank, &member): (usize, &usize)| {
             let (table, part) = (&self.family.members[member].table, &haul.parts[member]);
             let kept: Vec<_> = (0..table.columns.len())
                 .filter(|&it| !is_discarded(&entry.purge.discard, table, &table.columns[it]))
                 .collect();
-            let layout = Layout::new(&table.project(&kept), folder.0.clone(), rank);
+            let layout = Layout::new(&table.project(&kept), folder.root.clone(), rank);
             let ours: [ArrayRef; 2] = [
                 moments(TimestampMicrosecondArray::from_value(batch, part.owners.len())),
                 Arc::new(Int32Array::from_iter_values(part.owners.iter().map(|owner| numbers[owner]))),

@@ -30,14 +30,17 @@ pub fn run(entry: PurgeEntry, until: Until) -> Result<()> {
         let rows = sql::list(&tally.going, |(table, rows)| format!("{} of {table}", count(*rows, "row")));
         tracing::info!("{}: purged {rows}", entry.name);
     };
-    let is_due = || {
-        let site = Site::open(entry)?;
-        site.install()?;
+    let is_due = |site: &Site| {
         let finished = jiff::Timestamp::from_microsecond(site.ledger().get(Hold::Finished)?).unwrap_or_default();
         let next = schedule.after(&jiff::ZonedDateTime::new(finished, jiff::tz::TimeZone::system()))?;
         Ok::<_, Error>(site.ledger().get(Hold::Paused)? == 0 && next.timestamp() <= jiff::Timestamp::now())
     };
-    let purge = || if is_due()? { sweep::execute(entry).map(tell) } else { Ok(()) };
+    let purge = || {
+        let site = Site::open(entry)?;
+        // Of several processes, the first purges. The others wait, in case it does not finish.
+        let _lock = site.install().and_then(|()| site.ledger().lock())?;
+        if is_due(&site)? { sweep::execute_at(&site).map(tell) } else { Ok(()) }
+    };
     if until == Until::CaughtUp {
         return purge();
     }
@@ -61,7 +64,7 @@ pub fn run(entry: PurgeEntry, until: Until) -> Result<()> {
 fn problems(site: &Site, family: &Family) -> Result<Vec<Error>> {
     let mut problems = family.problems.clone();
     problems.extend(sweep::conditions(site.entry, &*site.source, family).err());
-    problems.extend(site.files()?.iter().filter_map(|file| site.folder.absence(file)));
+    problems.extend(site.folder.absences(&site.files()?)?);
     Ok(problems)
 }
 
@@ -100,7 +103,8 @@ pub fn status(entry: PurgeEntry) -> Status {
             }
             (_, None) => (State::Idle, format!("`oncommit purge {name} --execute` purges")),
         };
-        Ok(Status { state, tables: Some(family.members.len()), loaded_at, reason: Some(reason), ..Status::default() })
+        let (tables, holders) = (Some(family.members.len()), Vec::from_iter(site.source.writer().locker(name)?));
+        Ok(Status { state, tables, loaded_at, reason: Some(reason), holders, ..Status::default() })
     };
     read().unwrap_or_else(|error: Error| Status::stuck(&error))
 }
@@ -160,9 +164,11 @@ pub fn adopt(entry: PurgeEntry, adoption: Adoption) -> Result<()> {
     if adoption == Adoption::Copy || site.folder.list()?.is_empty() {
         return Ok(());
     }
-    let _lock = site.folder.lock()?;
+    let _lock = site.ledger().lock()?;
     site.install().and_then(|()| settle(&site.ledger(), &site.folder))?;
-    enrol::enrol(&site, &site.folder.list()?, Some(adoption))
+    let (pending, named): (Vec<_>, _) = site.folder.list()?.into_iter().partition(|found| found.pending.is_some());
+    pending.iter().try_for_each(|found| site.folder.remove(found))?;
+    enrol::enrol(&site, &named, Some(adoption))
 }
 
 /// Gives the number of objects removed. Without the ledger, a load would take a purge for deletes.

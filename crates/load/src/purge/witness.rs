@@ -45,7 +45,17 @@ pub fn summon<'a>(
         return Err(error.help(format!("add that load to this config, or remove it with `oncommit uninstall {name}`")));
     }
     let loads = entry.loads().filter(|it| family.members.iter().any(|member| it.load.chooses(&member.table)));
-    loads.map(|load| Witness::open(load, family, access).map_err(|error| error.about(load.name))).collect()
+    let witnesses = loads.map(|load| Witness::open(load, family, access).map_err(|error| error.about(load.name)));
+    let witnesses = witnesses.collect::<Result<Vec<_>>>()?;
+    for table in family.members.iter().map(|member| &member.table) {
+        let mut holders = witnesses.iter().filter(|it| it.entry.load.chooses(table));
+        if let Some(only) = holders.clone().next().filter(|_| !holders.any(|it| it.warehouse.dialect().has_snapshots()))
+        {
+            let error = Error::refused(format!("cannot purge {}: only {} holds it", table.name, only.entry.load.to));
+            return Err(error.help("load it into a DuckDB, PostgreSQL or MySQL warehouse as well"));
+        }
+    }
+    Ok(witnesses)
 }
 
 /// Loads what is pending. A table that is stopped shows when the witnesses are summoned again.
@@ -119,7 +129,7 @@ impl<'a> Witness<'a> {
         warehouse.execute_all(&dialect.analyze(KEYS))?;
         let on = join(&key, " AND ", |column| format!("t.{0} = g.{0}", ident(&column.name)));
         let (names, table) =
-            (list(&mapping.columns, |it| format!("t.{}", ident(&it.name))), dialect.table(&mapping.target));
+            (list(&mapping.columns, |it| format!("t.{0} AS {0}", ident(&it.name))), dialect.table(&mapping.target));
         let from = format!("(SELECT {names} FROM {KEYS} g JOIN {table} t ON {on} WHERE {}) r", mapping.live("t"));
         warehouse.read(&mapping.columns, &from, &mut |rows| {
             held.extend(hashes(rows.columns(), rows.num_rows()));

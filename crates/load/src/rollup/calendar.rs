@@ -6,6 +6,7 @@ use std::str::FromStr;
 use jiff::ToSpan;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use oncommit_core::Dialect;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Grain {
@@ -89,15 +90,12 @@ impl Calendar {
     }
 
     /// As `period`, of SQL for a date.
-    pub fn period_sql(&self, grain: Grain, day: &str) -> String {
-        let shift = format!("INTERVAL '{} months'", self.year_start);
+    pub fn period_sql(&self, dialect: &dyn Dialect, grain: Grain, day: &str) -> String {
         match grain {
             Grain::Day => day.into(),
-            Grain::Week => format!("{day} - CAST((extract(isodow FROM {day}) + {}) % 7 AS int)", 6 - self.week_start),
-            _ if grain == Grain::Month || self.year_start == 0 => {
-                format!("CAST(date_trunc('{grain}', CAST({day} AS timestamp)) AS date)")
-            }
-            _ => format!("CAST(date_trunc('{grain}', CAST({day} AS timestamp) - {shift}) + {shift} AS date)"),
+            Grain::Week => dialect.week_of(day, self.week_start),
+            Grain::Month => dialect.first_of("month", day, 0),
+            _ => dialect.first_of(&grain.to_string(), day, self.year_start),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use jiff::civil::Date;
-use oncommit_core::sql::{ident, join, list, literal};
+use oncommit_core::sql::{ident, join, list};
 use oncommit_core::*;
 
 use super::query::Query;
@@ -103,7 +103,8 @@ pub fn figures(entry: RollupEntry, grain: Grain, selection: &Selection) -> Resul
     let names = by.iter().chain(measures.iter().map(|(column, _)| column));
     let values = join(names, "", |column| format!(", CAST({} AS varchar)", ident(&column.name)));
     let is_chosen = |name: &String| {
-        let values = list(selection.groups.iter().filter(|(column, _)| column == name), |(_, value)| literal(value));
+        let values =
+            list(selection.groups.iter().filter(|(column, _)| column == name), |(_, value)| dialect.literal(value));
         if values.is_empty() {
             values
         } else {

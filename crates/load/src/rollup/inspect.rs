@@ -9,7 +9,8 @@ use super::query::Query;
 use super::state::Register;
 use super::statements::{Statements, find, unmarked};
 use super::{Grain, RollupEntry};
-use crate::books::{self, Books, Lock};
+use crate::books::Books;
+use crate::lock::{self, Lock};
 use crate::session::Session;
 
 /// Sums of floats differ by about this share with the order of their terms.
@@ -68,7 +69,10 @@ pub fn check(entry: RollupEntry) -> Vec<Finding> {
         let failure = failure.map(|note| Finding::problem(Error::refused(format!("its last batch failed: {note}"))));
         let note = Error::refused("it is worked out whole at each change")
             .help("only inner and left joins on equal columns, with no subquery or window, are kept up by period");
-        Ok(failure.into_iter().chain(query.joined().is_none().then(|| Finding::note(note))).collect())
+        Ok(failure
+            .into_iter()
+            .chain((query.joined().is_none() && warehouse.dialect().has_snapshots()).then(|| Finding::note(note)))
+            .collect())
     };
     find().unwrap_or_else(|error| vec![Finding::problem(error)])
 }
@@ -95,7 +99,7 @@ pub fn status(entry: RollupEntry) -> Status {
     let read = || {
         let warehouse = Query::parse(entry).and_then(|_| open(entry, Access::Read))?;
         let known = Register(&*warehouse, entry).read(&warehouse.tables()?)?;
-        let is_watched = |load: crate::Entry| Lock::is_held(&*warehouse, &books::watch(load.name)).unwrap_or(false);
+        let is_watched = |load: crate::Entry| warehouse.is_locked(&lock::watch(load.name)).unwrap_or(false);
         let (state, reason) = match known.note {
             _ if known.is_paused => (State::Paused, Some(format!("`oncommit resume {}` lets it go on", entry.name))),
             Some(note) => (State::Stuck, Some(note)),
@@ -116,7 +120,7 @@ pub fn set_paused(entry: RollupEntry, paused: bool) -> Result<()> {
 pub fn verify(entry: RollupEntry) -> Result<Vec<Verified>> {
     let (query, warehouse) = (Query::parse(entry)?, open(entry, Access::Read)?);
     let dialect = warehouse.dialect();
-    warehouse.execute(dialect.begin_reading())?;
+    let _moment = lock::one_moment(&*warehouse)?;
     let landed = warehouse.tables()?;
     let state = Register(&*warehouse, entry).read(&landed)?;
     if !state.is_current {
@@ -159,7 +163,7 @@ pub fn verify(entry: RollupEntry) -> Result<Vec<Verified>> {
 pub fn repair(entry: RollupEntry) -> Result<()> {
     {
         let warehouse = open(entry, Access::Write)?;
-        let _turn = Lock::take(&*warehouse, books::ROLLUPS)?;
+        let _turn = Lock::take(&*warehouse, lock::ROLLUPS)?;
         if Register(&*warehouse, entry).read(&warehouse.tables()?)?.is_made {
             Register(&*warehouse, entry).mark_stale(None)?;
         }

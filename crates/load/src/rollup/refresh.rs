@@ -11,7 +11,8 @@ use super::state::{Register, State};
 use super::statements::{Statements, find, unmarked};
 use super::{Grain, RollupEntry};
 use crate::Entry;
-use crate::books::{self, Books, Lock};
+use crate::books::Books;
+use crate::lock::{self, Lock};
 use crate::session::{Attempt, Failure};
 
 /// Which of a table's rows a transaction changes.
@@ -67,7 +68,7 @@ impl<'a> Refresh<'a> {
             _turn: None,
         };
         let Some(first) = entries.first() else { return Ok(refresh) };
-        (refresh._turn, refresh.landed) = (Some(Lock::take(warehouse, books::ROLLUPS)?), warehouse.tables()?);
+        (refresh._turn, refresh.landed) = (Some(Lock::take(warehouse, lock::ROLLUPS)?), warehouse.tables()?);
         for other in first.loads().filter(|other| other.name != load.name) {
             refresh.awaits_load |= Books { warehouse, entry: other.name }.head()?.is_none_or(|head| head.batch == 0);
         }
@@ -155,7 +156,7 @@ impl<'a> Refresh<'a> {
 
 /// For `status`. To be called outside a transaction.
 pub fn note_failure(load: Entry, warehouse: &dyn Warehouse, name: &str, error: &Error) -> Result<()> {
-    let _turn = Lock::take(warehouse, books::ROLLUPS)?;
+    let _turn = Lock::take(warehouse, lock::ROLLUPS)?;
     let mut failed = load.setup.rollups().filter(|entry| entry.name == name);
     failed.try_for_each(|entry| Register(warehouse, entry).mark_stale(Some(&error.one_line())))
 }
@@ -174,7 +175,7 @@ impl<'a> Due<'a> {
     }
 
     fn find_days(&mut self, warehouse: &'a dyn Warehouse, landed: &HashMap<TableName, Vec<String>>) -> Result<()> {
-        if self.days.is_none() || self.reached.is_empty() {
+        if self.days.is_none() || self.reached.is_empty() || !warehouse.dialect().has_snapshots() {
             return Ok(());
         }
         let statements = self.statements(warehouse, landed)?;
@@ -211,12 +212,13 @@ impl<'a> Due<'a> {
                 return Err(Error::refused(format!("the warehouse has a table {name} that this rollup did not make"))
                     .help("rename the rollup"));
             }
-            if warehouse.describe(&format!("SELECT * FROM {table}"))?
-                == warehouse.describe(&statements.select(grain, None))?
-            {
-                return Ok(());
+            if !statements.are_views() {
+                let (has, wants) = (format!("SELECT * FROM {table}"), statements.select(grain, None));
+                if warehouse.describe(&has)? == warehouse.describe(&wants)? {
+                    return Ok(());
+                }
+                warehouse.execute(&format!("DROP TABLE {table}"))?;
             }
-            warehouse.execute(&format!("DROP TABLE {table}"))?;
         }
         warehouse.execute(&statements.create(grain)).map(drop)
     }

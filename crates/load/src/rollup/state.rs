@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use oncommit_core::sql::{literal, optional};
+use oncommit_core::sql::literal;
 use oncommit_core::*;
 
 use super::{Grain, RollupEntry};
@@ -33,14 +33,18 @@ pub fn tables(warehouse: &dyn Warehouse) -> Result<Vec<TableName>> {
 }
 
 impl Register<'_> {
+    fn books(&self) -> Books<'_> {
+        Books { warehouse: self.0, entry: self.1.name }
+    }
+
     fn table(&self, name: &str) -> String {
-        Books { warehouse: self.0, entry: self.1.name }.table(name)
+        self.books().table(name)
     }
 
     /// `landed` is what the warehouse has.
     pub fn read(&self, landed: &HashMap<TableName, Vec<String>>) -> Result<State> {
         let (Self(warehouse, entry), name) = (self, literal(self.1.name));
-        if !(Books { warehouse: *warehouse, entry: entry.name }).exist(landed) {
+        if !self.books().exist(landed) {
             return Ok(State::default());
         }
         let [rollups, loads, pauses] = ["rollups", "loads", "pauses"].map(|name| self.table(name));
@@ -62,7 +66,7 @@ impl Register<'_> {
         self.0.execute_all(&[
             format!("DELETE FROM {rollups} WHERE name = {name}"),
             format!(
-                "INSERT INTO {rollups} SELECT {name}, entry, batch, {fingerprint}, NULL FROM {}",
+                "INSERT INTO {rollups} (name, entry, batch, fingerprint) SELECT {name}, entry, batch, {fingerprint} FROM {}",
                 self.table("loads")
             ),
         ])
@@ -70,7 +74,7 @@ impl Register<'_> {
 
     /// Has the next batch rebuild it.
     pub fn mark_stale(&self, note: Option<&str>) -> Result<()> {
-        let (rollups, name, note) = (self.table("rollups"), literal(self.1.name), optional(note));
+        let (rollups, name, note) = (self.table("rollups"), literal(self.1.name), self.books().optional(note));
         if self.0.execute(&format!("UPDATE {rollups} SET fingerprint = NULL, note = {note} WHERE name = {name}"))? == 0
         {
             self.0.execute(&format!("INSERT INTO {rollups} (name, note) VALUES ({name}, {note})"))?;

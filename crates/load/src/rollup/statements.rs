@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::civil::Date;
-use oncommit_core::sql::{ident, join, list, literal};
+use oncommit_core::sql::{ident, join, list};
 use oncommit_core::*;
 
 use super::query::{Query, Substitute};
@@ -79,7 +79,7 @@ impl<'a> Statements<'a> {
         }
         let time = match ask(&["time"], format!("SELECT {time} FROM {from}"))?.remove(0).ty {
             ty @ (ColumnType::Date | ColumnType::Timestamp | ColumnType::TimestampTz) => (time, ty),
-            ColumnType::Text => (format!("CAST({time} AS timestamptz)"), ColumnType::TimestampTz),
+            ColumnType::Text => (warehouse.dialect().cast(&time, &ColumnType::TimestampTz), ColumnType::TimestampTz),
             ty => {
                 let help = "give a date or a timestamp; for seconds since 1970, write to_timestamp(COLUMN)";
                 return Err(
@@ -92,16 +92,16 @@ impl<'a> Statements<'a> {
         Ok(Self { entry, dialect: warehouse.dialect(), calendar, from, time, filter, by, measures, over_days })
     }
 
-    /// A timestamp with no zone counts as UTC.
     fn day(&self) -> String {
-        match (&self.time, self.calendar.zone.iana_name().filter(|zone| *zone != "UTC")) {
-            ((time, ColumnType::Date), _) => time.clone(),
-            ((time, ColumnType::Timestamp), None) => format!("CAST({time} AS date)"),
-            ((time, _), None) => format!("CAST({} AS date)", self.dialect.in_utc(time)),
-            ((time, _), Some(zone)) => {
-                format!("CAST(timezone({}, CAST({time} AS timestamptz)) AS date)", literal(zone))
-            }
+        match &self.time {
+            (day, ColumnType::Date) => day.clone(),
+            (time, ty) => self.dialect.day(time, ty, self.calendar.zone.iana_name().filter(|zone| *zone != "UTC")),
         }
+    }
+
+    fn between(&self, first: &str, end: &str) -> String {
+        let (time, ty) = &self.time;
+        format!("{time} >= {} AND {time} < {}", self.dialect.midnight(first, ty), self.dialect.midnight(end, ty))
     }
 
     /// True for the rows of these periods, give or take a day. It lets the warehouse skip the others.
@@ -115,8 +115,7 @@ impl<'a> Statements<'a> {
                 _ => ranges.push((first, end)),
             }
         }
-        let (time, ty) = &self.time;
-        let between = |(first, end): &(Date, Date)| format!("{time} >= {ty} '{first}' AND {time} < {ty} '{end}'");
+        let between = |(first, end): &(Date, Date)| self.between(&first.to_string(), &end.to_string());
         let all = between(&(ranges[0].0, ranges[ranges.len() - 1].1));
         if (2..=MOST_RANGES).contains(&ranges.len()) {
             format!("{all} AND ({})", join(&ranges, " OR ", between))
@@ -127,7 +126,7 @@ impl<'a> Statements<'a> {
 
     /// Leaves out what has no time, and what no calendar has.
     fn is_dated(&self) -> String {
-        format!("{0} >= {1} '0002-01-01' AND {0} < {1} '9998-01-01'", self.time.0, self.time.1)
+        self.between("0002-01-01", "9998-01-01")
     }
 
     /// The days of the joined rows for which `condition` holds.
@@ -146,7 +145,7 @@ impl<'a> Statements<'a> {
 
     /// The figures from the rows: of these periods, or of all.
     pub fn select(&self, grain: Grain, periods: Option<&BTreeSet<Date>>) -> String {
-        let period = self.calendar.period_sql(grain, &self.day());
+        let period = self.calendar.period_sql(self.dialect, grain, &self.day());
         let chosen = periods.map_or(String::new(), |periods| {
             format!(" AND {} AND {period} IN ({})", self.near(grain, periods), dates(periods))
         });
@@ -158,7 +157,15 @@ impl<'a> Statements<'a> {
         self.dialect.table(&self.entry.table(grain, self.dialect))
     }
 
+    /// A table could not be seen in step with its rows in a warehouse without snapshots.
+    pub fn are_views(&self) -> bool {
+        !self.dialect.has_snapshots()
+    }
+
     pub fn create(&self, grain: Grain) -> String {
+        if self.are_views() {
+            return self.dialect.create_view(&self.entry.table(grain, self.dialect), &self.select(grain, None));
+        }
         format!("CREATE TABLE {} AS {} LIMIT 0", self.table(grain), self.select(grain, None))
     }
 
@@ -172,8 +179,10 @@ impl<'a> Statements<'a> {
             };
             let select = match self.over_days.as_ref().filter(|_| grain != Grain::Day) {
                 Some(measures) => {
-                    let (period, by) =
-                        (self.calendar.period_sql(grain, "d.period"), self.entry.rollup.by.keys().map(|it| ident(it)));
+                    let (period, by) = (
+                        self.calendar.period_sql(self.dialect, grain, "d.period"),
+                        self.entry.rollup.by.keys().map(|it| ident(it)),
+                    );
                     self.grouped(
                         &period,
                         &by.chain(measures.clone()).collect::<Vec<_>>(),
@@ -187,7 +196,7 @@ impl<'a> Statements<'a> {
                 format!("INSERT INTO {} {select}", self.table(grain)),
             ]
         };
-        Grain::ALL.map(fill).concat()
+        if self.are_views() { Vec::new() } else { Grain::ALL.map(fill).concat() }
     }
 }
 

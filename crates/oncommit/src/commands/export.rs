@@ -12,7 +12,7 @@ use crate::output::{self, Formatted, print};
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// The folder that gets a Parquet file for each table
+    /// The folder, or s3://BUCKET/PREFIX, that gets a Parquet file for each table
     dir: PathBuf,
     /// The warehouse, where the config has several
     #[arg(long, value_name = "NAME")]

@@ -54,6 +54,7 @@ impl<'a> Line<'a> {
             status.loaded_at.and_then(output::moment),
             status.reason.clone(),
             Some(self.database.into()),
+            Some(status.holders.join(", ")).filter(|holders| !holders.is_empty()),
         ]
     }
 }
@@ -117,6 +118,7 @@ fn print(format: Format, more: &[(&str, Notation)], mut rows: impl Iterator<Item
         ("loaded_at", Text),
         ("reason", Text),
         ("database", Text),
+        ("held_by", Text),
     ];
     let mut printer = Printer::new(format, "");
     printer.columns(columns.iter().chain(more).map(|(name, notation)| (name.to_string(), *notation)).collect())?;

@@ -7,7 +7,6 @@ use oncommit_react::queue::Queue;
 
 use super::Health;
 use crate::config::Config;
-use crate::database::Database;
 use crate::duty::Duty;
 use crate::output::print;
 use crate::report;
@@ -52,7 +51,7 @@ fn uninstall(config: &Config, name: &str, force: bool) -> Result<()> {
         Err(unknown) => unknown,
     };
     let mut outcome = Err(unknown);
-    for (database, _) in config.databases.iter().filter(|(_, it)| !matches!(it, Database::DuckDb { .. })) {
+    for (database, _) in config.databases.iter().filter(|(_, it)| it.can_be_source()) {
         let source = config.source(database)?;
         if installed_entries(&*source)?.contains(name) {
             let queue = Queue { source: &*source, entry: name, database, folder: &config.folder };

@@ -11,7 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use oncommit_core::{Access, Error, MAX_ENTRY_NAME, Result, Source, Sources, Warehouse, nearest};
 use oncommit_load::purge::{Purge, PurgeEntry};
 use oncommit_load::rollup::{Rollup, RollupEntry};
-use oncommit_load::{Databases, Load, Setup};
+use oncommit_load::{Databases, Load, Setup, Store};
 use oncommit_port::Sql;
 use oncommit_react::{Mail, Reaction, ReactionEntry};
 use oncommit_sync::{BusConfig, ServiceEntry, Topic};
@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 use self::text::{Text, may_hold_secret};
 use crate::console::Console;
-use crate::database::{Database, no_source, no_warehouse};
+use crate::database::{Database, no_warehouse};
 use crate::duty::Duty;
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -60,14 +60,8 @@ impl Config {
         };
         let databases = written.databases.iter().map(database).collect::<Result<_>>()?;
         for (name, purge) in &mut written.purges {
-            if purge.archive.to_string_lossy().contains("://") {
-                return Err(text.point(
-                    &["purges", name, "archive"],
-                    Error::config("an archive cannot be a URL").help("name a folder"),
-                ));
-            }
-            let archive = folder.join(&purge.archive);
-            purge.archive = std::path::absolute(&archive).unwrap_or(archive);
+            let resolved = <dyn Store>::resolve(folder, &purge.archive);
+            purge.archive = resolved.map_err(|error| text.point(&["purges", name, "archive"], error))?;
         }
         for (name, topic) in &written.topics {
             let unplaced =
@@ -149,13 +143,17 @@ impl Config {
 
     fn check_analytic(&self, name: &str) -> Result<()> {
         match self.database(name)? {
-            Database::DuckDb { .. } | Database::Postgres(_) => Ok(()),
-            _ => Err(Error::config("rollups need a DuckDB or PostgreSQL warehouse").help("add a load into one")),
+            Database::DuckDb { .. } | Database::Postgres(_) | Database::ClickHouse(_) => Ok(()),
+            _ => {
+                Err(Error::config("rollups need a DuckDB, PostgreSQL or ClickHouse warehouse")
+                    .help("add a load into one"))
+            }
         }
     }
 
     fn check_source(&self, name: &str) -> Result<()> {
-        if matches!(self.database(name)?, Database::DuckDb { .. }) { Err(no_source()) } else { Ok(()) }
+        let database = self.database(name)?;
+        if database.can_be_source() { Ok(()) } else { Err(database.no_source()) }
     }
 
     fn check_warehouse(&self, name: &str, source: &str) -> Result<()> {
@@ -286,6 +284,10 @@ impl Sources for Config {
 impl Databases for Config {
     fn warehouse(&self, name: &str, access: Access) -> Result<Box<dyn Warehouse>> {
         self.database(name)?.warehouse(access).map_err(|error| error.about(name))
+    }
+
+    fn is_server(&self, name: &str) -> bool {
+        !matches!(self.database(name), Ok(Database::DuckDb { .. } | Database::Sqlite(_)))
     }
 
     fn workbench(&self) -> Result<Box<dyn Warehouse>> {

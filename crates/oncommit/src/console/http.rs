@@ -138,7 +138,7 @@ fn answer(server: &Server, from: IpAddr, request: &Request<Incoming>) -> Reply {
         return Reply::refusal(StatusCode::PAYLOAD_TOO_LARGE, "requests take their options in the URL, and no body");
     }
     // A site can point a name of its own at loopback.
-    if !server.gate.has_password && !oncommit_react::is_loopback(host_name) {
+    if !server.gate.has_password && !oncommit_core::is_loopback(host_name) {
         return Reply::refusal(StatusCode::FORBIDDEN, "with no password, the console answers only as localhost");
     }
     let Some(route) = path.strip_prefix("/api/") else {

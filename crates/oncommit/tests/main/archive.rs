@@ -67,7 +67,7 @@ pub fn file_holds(rig: &Rig, text: &str) -> bool {
     files.iter().flat_map(fs::read).any(|bytes| bytes.windows(text.len()).any(|window| window == text.as_bytes()))
 }
 
-on!(an_erase_reaches_marks_history_and_the_archive: postgres_log, sqlite_triggers, mysql_triggers_into_mysql, sqlite_poll_into_postgres);
+on!(an_erase_reaches_marks_history_and_the_archive: postgres_log, sqlite_triggers, mysql_triggers_into_mysql, sqlite_poll_into_postgres, sqlite_triggers_into_clickhouse);
 fn an_erase_reaches_marks_history_and_the_archive(rig: Rig) {
     let load =
         "deletes = \"mark\"\n[loads.all.table.orders]\nhistory = \"every-load\"\nadd = { loud = \"upper(note)\" }";
@@ -114,17 +114,17 @@ fn an_erase_finds_a_person_by_a_hashed_column_while_run_is_going() {
     rig.oncommit("verify").exits(0);
 }
 
-on!(an_export_holds_every_table: postgres_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_mysql);
+on!(an_export_holds_every_table: postgres_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_mysql, sqlite_triggers_into_clickhouse);
 fn an_export_holds_every_table(rig: Rig) {
     let rig = shop::open(rig, "[loads.all.table.orders]\nhistory = \"every-load\"", "");
     purge(&rig);
     let running = rig.follow();
-    rig.oncommit("export out --format csv").exits(0).says("out/orders_history.parquet,6");
+    rig.oncommit("export out --format csv --database reports").exits(0).says("out/orders_history.parquet,6");
     running.stop().exits(0);
     let totals = "SELECT sum(amount)::decimal(8,2), count(_purged_at) FROM '{}/../../out/items.parquet'";
     assert_eq!(in_archive(&rig, totals), ["21.00|4"]);
     if rig.warehouse.engine != Engine::DuckDb {
-        rig.oncommit("backup b.duckdb").exits(1).says("the server's own backup");
+        rig.oncommit("backup b.duckdb --database reports").exits(1).says("the server's own backup");
     }
 }
 

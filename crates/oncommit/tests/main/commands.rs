@@ -209,7 +209,7 @@ fn a_terminal_gets_a_progress_bar() {
         .says("of about");
 }
 
-on!(query_prints_each_format: sqlite_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_mysql);
+on!(query_prints_each_format: sqlite_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_mysql, sqlite_triggers_into_clickhouse);
 fn query_prints_each_format(rig: Rig) {
     rig.sql("CREATE TABLE t (id int PRIMARY KEY, v text, price decimal(20,2))");
     rig.sql("INSERT INTO t VALUES (9007199254740993, 'a,\"b\"\n\x1b', 1.5), (2, '', NULL), (3, NULL, 0)");
@@ -224,7 +224,7 @@ fn query_prints_each_format(rig: Rig) {
     assert_eq!(rig.oncommit("query SELECT\t*\tFROM\tt\tLIMIT\t0 --format json").json(), json!([]));
 }
 
-on!(query_writes_nothing_and_reads_no_file: sqlite_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_mysql);
+on!(query_writes_nothing_and_reads_no_file: sqlite_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_mysql, sqlite_triggers_into_clickhouse);
 fn query_writes_nothing_and_reads_no_file(rig: Rig) {
     let rig = with_t(rig);
     fs::write(rig.folder().join("private.csv"), "word\nhunter2\n").unwrap();
@@ -246,6 +246,8 @@ fn query_writes_nothing_and_reads_no_file(rig: Rig) {
         format!("DESCRIBE {}.db", rig.warehouse.name),
         format!("SELECT pg_read_file('{folder}/private.csv')"),
         format!("SELECT load_file('{folder}/private.csv')"),
+        format!("SELECT \"file\"('{folder}/private.csv')"),
+        format!("SELECT * FROM file('{folder}/private.csv')"),
         format!("ATTACH '{folder}/out.csv'"),
     ];
     for is_running in [false, true] {

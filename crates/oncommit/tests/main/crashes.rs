@@ -6,41 +6,7 @@ use fastrand::Rng;
 use oncommit_core::crash::Point;
 use oncommit_testkit::{Proxy, Rig, eventually, on, while_writing};
 
-/// Each transfer also books both its sides, so a transaction that arrives in part shows.
-const TOTAL: &str = "SELECT (SELECT sum(balance) FROM accounts), (SELECT count(*) FROM accounts),
-    (SELECT count(*) FROM accounts a WHERE balance <> 100 + coalesce((SELECT sum(amount) FROM entries WHERE account = a.id), 0))";
-
-fn open_bank(rig: &Rig) {
-    let serial = rig.pick("serial", "int AUTO_INCREMENT", "integer");
-    rig.sql(&format!(
-        "CREATE TABLE accounts (id int PRIMARY KEY, balance int); CREATE TABLE entries (id {serial} PRIMARY KEY, account int, amount int);
-         INSERT INTO accounts SELECT n, 100 FROM {}",
-        rig.numbers(50),
-    ));
-}
-
-fn transfer(dice: &mut Rng) -> String {
-    let (from, to, amount) = (dice.u32(1..=25), dice.u32(26..=50), dice.i32(-9..=9));
-    format!(
-        "BEGIN; UPDATE accounts SET balance = balance - ({amount}) WHERE id = {from};
-         INSERT INTO entries (account, amount) VALUES ({from}, -({amount})), ({to}, {amount});
-         UPDATE accounts SET balance = balance + ({amount}) WHERE id = {to}; {}",
-        if dice.u8(..10) == 0 { "ROLLBACK" } else { "COMMIT" },
-    )
-}
-
-#[track_caller]
-fn assert_whole(rig: &Rig) {
-    rig.expect(TOTAL, &["5000,50,0"]);
-}
-
-/// Waits for the warehouse to hold a transfer that is made from now on.
-#[track_caller]
-fn await_progress(rig: &Rig) {
-    let last = rig.connect().value("SELECT coalesce(max(id), 0) FROM entries");
-    rig.expect_soon(&format!("SELECT CASE WHEN max(id) > {last} THEN 'moved' END FROM entries"), &["moved"]);
-    assert_whole(rig);
-}
+use crate::bank::{TOTAL, assert_whole, await_progress, open_bank, transfer};
 
 on!(a_kill_at_each_crash_point_changes_no_total: exact_captures, other_targets);
 fn a_kill_at_each_crash_point_changes_no_total(rig: Rig) {

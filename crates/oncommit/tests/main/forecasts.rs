@@ -19,7 +19,7 @@ fn with_sales(rig: Rig, rows: &str) -> Rig {
     rig
 }
 
-on!(a_report_shows_trends_and_empty_periods: sqlite_triggers, sqlite_triggers_into_postgres);
+on!(a_report_shows_trends_and_empty_periods: sqlite_triggers, sqlite_triggers_into_postgres, sqlite_triggers_into_clickhouse);
 fn a_report_shows_trends_and_empty_periods(rig: Rig) {
     let rows = "VALUES ('2023-01-05', 'tea', 10), ('2023-12-31', 'tea', 20), ('2024-01-05', 'tea', 15), ('2024-03-01', 'tea', 3), (date(), 'it''s <new>', 1)";
     let rig = with_sales(rig, rows);

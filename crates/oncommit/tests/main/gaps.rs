@@ -22,6 +22,13 @@ pub fn back_up(database: &Database) -> Box<dyn Fn() + '_> {
                 .for_each(|extension| drop(fs::remove_file(database.path.with_extension(extension))));
         });
     }
+    if database.engine == Engine::ClickHouse {
+        let tables = "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine <> 'View'";
+        let tables = database.connect().lines(tables);
+        let each = move |sql: &str| tables.iter().for_each(|table| database.connect().run(&sql.replace("ROWS", table)));
+        each("CREATE TABLE ROWS_copy ENGINE = Memory AS SELECT * FROM ROWS FINAL");
+        return Box::new(move || each("TRUNCATE ROWS; INSERT INTO ROWS SELECT * FROM ROWS_copy"));
+    }
     let dump = database.dump(true);
     Box::new(move || database.script(dump.as_bytes()))
 }

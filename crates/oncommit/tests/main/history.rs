@@ -11,7 +11,7 @@ const OVERLAPS: &str =
     "SELECT count(*) FROM t_history a JOIN t_history b ON a.id = b.id AND a._valid_from < b._valid_from
     WHERE a._valid_to IS NULL OR a._valid_to > b._valid_from OR b._valid_to <= b._valid_from";
 
-on!(hazard_58_a_value_that_returns_is_a_new_version: postgres_log, mysql_log, postgres_log_into_mysql, mysql_log_into_postgres);
+on!(hazard_58_a_value_that_returns_is_a_new_version: postgres_log, mysql_log, postgres_log_into_mysql, mysql_log_into_postgres, postgres_log_into_clickhouse);
 fn hazard_58_a_value_that_returns_is_a_new_version(rig: Rig) {
     rig.sql("CREATE TABLE t (id int PRIMARY KEY, v varchar(9))");
     rig.configure("[loads.all.table.t]\nhistory = \"every-commit\"");

@@ -146,7 +146,7 @@ fn hazard_30_a_conflict_clause_does_not_reach_our_log(rig: Rig) {
     rig.expect(ROWS, &["1,2", "2,3"]);
 }
 
-on!(hazard_33_cascades_arrive: mysql, mysql_poll, mysql_log_into_postgres, mysql_triggers_into_mysql, postgres, sqlite_triggers);
+on!(hazard_33_cascades_arrive: mysql, mysql_poll, mysql_log_into_postgres, mysql_triggers_into_mysql, mysql_triggers_into_clickhouse, postgres, sqlite_triggers);
 fn hazard_33_cascades_arrive(rig: Rig) {
     rig.sql(
         "CREATE TABLE p (id int PRIMARY KEY, code varchar(9) UNIQUE);

@@ -76,7 +76,7 @@ fn hazard_24_tables_are_added_renamed_swapped_and_dropped(rig: Rig) {
     rig.oncommit("verify").exits(0);
 }
 
-on!(a_key_may_come_and_go: postgres, mysql, postgres_log_into_postgres, mysql_triggers_into_mysql);
+on!(a_key_may_come_and_go: postgres, mysql, postgres_log_into_postgres, mysql_triggers_into_mysql, clickhouse);
 fn a_key_may_come_and_go(rig: Rig) {
     let rig = with_t(rig);
     rig.sql(rig.pick("ALTER TABLE t DROP CONSTRAINT t_pkey", "ALTER TABLE t DROP PRIMARY KEY", ""));
@@ -104,7 +104,7 @@ fn an_edit_of_the_config_reaches_old_rows(rig: Rig) {
     rig.expect("SELECT id, value2 FROM things ORDER BY id", &["1,a", "2,b"]);
 }
 
-on!(a_relabelled_enum_and_other_schemas_follow: postgres, postgres_poll, postgres_log_into_postgres);
+on!(a_relabelled_enum_and_other_schemas_follow: postgres, postgres_poll, postgres_log_into_postgres, postgres_log_into_clickhouse);
 fn a_relabelled_enum_and_other_schemas_follow(rig: Rig) {
     rig.sql("CREATE SCHEMA hr; CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE hr.t (id int PRIMARY KEY, v mood); INSERT INTO hr.t VALUES (1, 'ok')");
     rig.load_equal();

@@ -42,7 +42,7 @@ fn hashed_and_excluded_values_feed_expressions_and_never_land(rig: Rig) {
     rig.oncommit("verify").exits(1).says("changed");
 }
 
-on!(an_edit_reaches_purged_marked_and_past_rows: postgres_log, sqlite_triggers, mysql_triggers_into_mysql, sqlite_triggers_into_postgres);
+on!(an_edit_reaches_purged_marked_and_past_rows: postgres_log, sqlite_triggers, mysql_triggers_into_mysql, sqlite_triggers_into_postgres, sqlite_triggers_into_clickhouse);
 fn an_edit_reaches_purged_marked_and_past_rows(rig: Rig) {
     let options = |more: &str| {
         format!("deletes = \"mark\"\nhash_key = \"k\"\n[loads.all.table.orders]\nhistory = \"every-load\"\n{more}")

@@ -5,7 +5,7 @@ use oncommit_testkit::{Rig, on};
 const LIVE: &str = "SELECT id FROM p WHERE _purged_at IS NULL ORDER BY id";
 const PURGED: &str = "SELECT id FROM p WHERE _purged_at IS NOT NULL ORDER BY id";
 
-on!(hazard_19_a_partitioned_table_is_one_table: postgres, postgres_poll, postgres_log_into_postgres, postgres_triggers_into_mysql);
+on!(hazard_19_a_partitioned_table_is_one_table: postgres, postgres_poll, postgres_log_into_postgres, postgres_triggers_into_mysql, postgres_log_into_clickhouse);
 fn hazard_19_a_partitioned_table_is_one_table(rig: Rig) {
     rig.sql(
         "CREATE TABLE p (id int, day date, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);

@@ -29,7 +29,7 @@ fn a_string_keeps_its_quotes_and_backslashes() {
     rig.expect(DAYS, &["2024-01-01,10"]);
 }
 
-on!(hazard_57_an_update_moves_its_amount_once: every_capture, postgres_log_into_postgres);
+on!(hazard_57_an_update_moves_its_amount_once: every_capture, postgres_log_into_postgres, postgres_log_into_clickhouse);
 fn hazard_57_an_update_moves_its_amount_once(rig: Rig) {
     let rig = with_sales(rig, "deletes = \"mark\"");
     rig.sql("UPDATE sale SET day = '2024-01-02', amount = 7");

@@ -6,7 +6,7 @@ macro_rules! samples {
     ($($name:ident: $engine:literal, $files:expr, $total:expr;)+) => {$(
         mod $name {
             samples!(@each $engine, $files, $total, triggers, log, poll, triggers_into_postgres, log_into_mysql, poll_into_postgres,
-                triggers_into_mysql, log_into_postgres, poll_into_mysql);
+                triggers_into_mysql, log_into_postgres, poll_into_mysql, log_into_clickhouse);
         }
     )+};
     (@each $engine:literal, $files:expr, $total:expr, $($setup:ident),+) => {$(

@@ -37,6 +37,11 @@ pub fn open(rig: Rig, load: &str, purge: &str) -> Rig {
 
 pub fn configure(rig: &Rig, load: &str, purge: &str) {
     rig.configure(&format!("{load}\n{PURGE}{purge}"));
+    // ClickHouse alone does not let a purge go ahead.
+    if rig.warehouse.engine == Engine::ClickHouse {
+        let config = rig.config().replace("[databases]", "[databases]\nother = 'duckdb:other.duckdb'");
+        rig.write_config(config + "\n[loads.other]\nfrom = 'shop'\nto = 'other'\n");
+    }
 }
 
 #[track_caller]

@@ -235,7 +235,7 @@ fn hazard_31_and_37_to_42_every_type_arrives_exactly_by_each_path(rig: Rig) {
     assert_eq!(rig.query("SELECT max(_updated_at) FROM t"), before, "a recopy found a difference where there is none");
 }
 
-on!(hazard_37_and_42_every_type_can_be_a_key: exact_captures, mysql_log_into_postgres, postgres_triggers_into_mysql);
+on!(hazard_37_and_42_every_type_can_be_a_key: exact_captures, mysql_log_into_postgres, postgres_triggers_into_mysql, postgres_log_into_clickhouse);
 fn hazard_37_and_42_every_type_can_be_a_key(rig: Rig) {
     let (mut dice, mut writer, mut tables) = (Rng::with_seed(37), rig.connect(), Vec::new());
     for (index, case) in cases(&rig).into_iter().enumerate() {

@@ -60,7 +60,7 @@ fn a_full_disk_gives_one_message_and_does_no_damage(rig: Rig) {
     rig.expect("SELECT count(*) FROM t", &["60002"]);
 }
 
-on!(several_sources_share_a_warehouse: postgres_log, mysql_log_into_postgres, postgres_triggers_into_mysql);
+on!(several_sources_share_a_warehouse: postgres_log, mysql_log_into_postgres, postgres_triggers_into_mysql, postgres_log_into_clickhouse);
 fn several_sources_share_a_warehouse(rig: Rig) {
     let (other, schema) = (Database::new(Engine::Sqlite, rig.folder()), format!("{}_branch", rig.warehouse.name));
     other.connect().run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (7)");

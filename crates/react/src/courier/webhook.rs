@@ -11,9 +11,9 @@ use reqwest::{StatusCode, Url};
 use super::{Attempt, Failure, client, unanswered};
 use crate::ReactionEntry;
 use crate::config::Webhook;
-use crate::mail::is_loopback;
 use crate::template::{Context, Templates};
 use oncommit_core::Period;
+use oncommit_core::is_loopback;
 
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 /// A longer answer is not worth reading just to keep its connection.

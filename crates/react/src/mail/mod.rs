@@ -2,7 +2,6 @@
 
 pub mod letter;
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use lettre::message::Mailbox;
@@ -10,7 +9,7 @@ use lettre::transport::smtp::PoolConfig;
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
 use lettre::{AsyncSmtpTransport, AsyncTransport, Tokio1Executor};
-use oncommit_core::{Address, Error, Result};
+use oncommit_core::{Address, Error, Result, is_loopback};
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
@@ -63,11 +62,6 @@ impl Mail {
             _ => Err(Error::config("the URL names no way to send mail").help(FORMS)),
         }
     }
-}
-
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 pub enum Post {

@@ -103,7 +103,10 @@ impl Queue<'_> {
         let proved = fs::read_to_string(self.proof(head.epoch)).ok().and_then(|beat| beat.trim().parse().ok());
         // Another worker may have beaten since the head was read.
         let is_behind = proved > Some(head.beat) && proved > Some(self.head()?.beat);
-        if is_behind || head.identity != self.identity()? { Err(self.stranger()) } else { Ok(head) }
+        if is_behind || head.identity != self.identity()? && !self.source.succeeds(&head.identity)? {
+            return Err(self.stranger());
+        }
+        Ok(head)
     }
 
     pub fn stranger(&self) -> Error {
@@ -117,6 +120,9 @@ impl Queue<'_> {
         static UNWRITABLE: Once = Once::new();
         self.connection().execute(&self.update_head("beat = beat + 1"))?;
         let head = self.head()?;
+        if self.source.succeeds(&head.identity)? {
+            self.connection().execute(&self.update_head(&format!("identity = {}", literal(&self.identity()?))))?;
+        }
         let path = self.proof(head.epoch);
         let written = fs::create_dir_all(self.folder.join(".oncommit"))
             .and_then(|()| fs::File::options().create(true).write(true).truncate(false).open(&path))

@@ -10,14 +10,12 @@ mod triggers;
 
 use std::path::Path;
 
+use oncommit_core::lease::LEASE;
 use oncommit_core::sql::{list, literal};
 use oncommit_core::*;
 
 pub use self::delivery::Delivery;
 pub use self::head::{Head, Mode};
-
-/// How long a silent worker keeps what it holds.
-pub const LEASE: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Queue<'a> {
@@ -152,13 +150,14 @@ impl<'a> Queue<'a> {
     }
 
     /// Takes or renews a lease, for a worker that claims no messages.
-    pub fn attend(&self, token: i64) -> Result<()> {
+    pub fn attend(&self, token: i64, bid: &str) -> Result<()> {
         let (leases, now, lease) = (self.table("leases"), self.outbox().idiom().now, LEASE.as_micros());
-        let renewal = vec![
-            format!("DELETE FROM {leases} WHERE token = {token} OR until < {now}"),
-            format!("INSERT INTO {leases} VALUES ({token}, {now} + {lease}, '')"),
-        ];
-        self.begun(Vec::new(), |_, _| Ok(((), renewal)))
+        let connection = self.connection();
+        if connection.execute(&format!("UPDATE {leases} SET until = {now} + {lease} WHERE token = {token}"))? == 0 {
+            connection.execute(&format!("DELETE FROM {leases} WHERE until < {now}"))?;
+            connection.execute(&format!("INSERT INTO {leases} VALUES ({token}, {now} + {lease}, {})", literal(bid)))?;
+        }
+        Ok(())
     }
 
     /// Statements that end a lease, and free what it held.
@@ -173,9 +172,14 @@ impl<'a> Queue<'a> {
         self.begun(Vec::new(), |_, _| Ok(((), self.release(token).into())))
     }
 
-    /// Whether any worker holds a lease.
+    /// What each worker that holds a lease wrote in it: its process's name, then its lanes or its bid.
+    pub fn attendants(&self) -> Result<Vec<String>> {
+        let (leases, now) = (self.table("leases"), self.outbox().idiom().now);
+        let rows = self.connection().select(&format!("SELECT lanes FROM {leases} WHERE until > {now} ORDER BY 1"))?;
+        Ok(rows.iter().map(|row| row.text(0).to_owned()).filter(|it| !process::has_ended(lease::bidder(it))).collect())
+    }
+
     pub fn is_attended(&self) -> Result<bool> {
-        let select = format!("SELECT 1 FROM {} WHERE until > {}", self.table("leases"), self.outbox().idiom().now);
-        Ok(!self.connection().select(&select)?.is_empty())
+        Ok(!self.attendants()?.is_empty())
     }
 }

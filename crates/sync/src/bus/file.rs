@@ -89,6 +89,10 @@ impl Bus for File {
         self.select("seq > ?2 ORDER BY seq LIMIT ?3", (&self.topic, after, most as i64))
     }
 
+    fn at(&self, seq: i64) -> Result<Option<Message>> {
+        Ok(self.select("seq = ?2", (&self.topic, seq))?.pop())
+    }
+
     fn last_on(&self, subject: &str) -> Result<Option<Message>> {
         Ok(self.select("subject = ?2 ORDER BY seq DESC LIMIT 1", (&self.topic, subject))?.pop())
     }

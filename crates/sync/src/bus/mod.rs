@@ -30,6 +30,9 @@ pub trait Bus {
     /// Up to `most` messages after this `seq`. None only where there are none.
     fn read(&self, after: i64, most: usize) -> Result<Vec<Message>>;
 
+    /// As the bus's leader has it, where a read may go to a replica that lags.
+    fn at(&self, seq: i64) -> Result<Option<Message>>;
+
     fn last_on(&self, subject: &str) -> Result<Option<Message>>;
 
     /// The highest `seq` that it has given out, and how many messages it holds.
@@ -78,7 +81,8 @@ impl BusConfig {
         match (scheme.to_ascii_lowercase().as_str(), rest.strip_prefix("//")) {
             ("sqlite", path) if !rest.is_empty() => Ok(Place::File(folder.join(path.unwrap_or(rest)))),
             (scheme @ ("nats" | "tls"), Some(rest)) if !rest.is_empty() => {
-                Ok(Place::Nats(oncommit_core::Address::parse(rest, &nats::OPTIONS, folder)?, scheme == "tls"))
+                let address = oncommit_core::Address::parse(rest, &nats::OPTIONS, folder)?;
+                nats::replicas(&address).map(|_| Place::Nats(address, scheme == "tls"))
             }
             _ => {
                 Err(Error::config("the URL names no bus")

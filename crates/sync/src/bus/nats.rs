@@ -6,19 +6,19 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, DeliverPolicy, PullConsumer, pull};
-use async_nats::jetstream::context::{GetStreamErrorKind, PublishErrorKind};
-use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, Stream};
+use async_nats::jetstream::context::{CreateStreamError, CreateStreamErrorKind, GetStreamErrorKind, PublishErrorKind};
+use async_nats::jetstream::message::{PublishMessage, StreamMessage};
+use async_nats::jetstream::stream::{self, RawMessageError, RawMessageErrorKind, Stream};
 use async_nats::jetstream::{self, Context};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
-use oncommit_core::{Access, Address, Error, Kind, Result};
+use oncommit_core::{Access, Address, Error, Kind, Result, bracketed};
 use tokio::runtime::{Builder, Runtime};
 
 use super::{BYTES_PER_READ, Bus, Draft, LARGEST_BODY, Message};
 
-pub const OPTIONS: [&str; 5] = ["token", "creds", "ca", "cert", "key"];
+pub const OPTIONS: [&str; 6] = ["token", "creds", "ca", "cert", "key", "replicas"];
 const PATIENCE: Duration = Duration::from_secs(30);
 
 struct Nats {
@@ -39,31 +39,47 @@ pub fn open(address: &Address, is_tls: bool, topic: &str, access: Access) -> Res
     // A thread of its own answers the server's pings while we work on the database.
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(lost)?;
     let (name, prefix) = (format!("oncommit_{topic}"), format!("oncommit.{topic}."));
+    let replicas = replicas(address)?;
     let opened = runtime.block_on(async {
         let client = connect(address, is_tls).await?;
         let mut context = jetstream::new(client.clone());
-        context.set_timeout(Duration::from_secs(10));
+        context.set_timeout(Duration::from_secs(5));
         let stream = match context.get_stream(&name).await {
             Err(error) if !matches!(error.kind(), GetStreamErrorKind::JetStream(it) if it.code() == 404) => {
-                return Err(
-                    Error::unavailable(format!("JetStream: {error}")).help("start nats-server with --jetstream")
-                );
+                return Err(Error::unavailable(format!("JetStream: {error}"))
+                    .help("see that nats-server runs with --jetstream, and that most of a cluster is up"));
             }
             Err(_) if access == Access::Read => return Ok(None),
             Err(_) => {
-                let config = stream::Config { name, subjects: vec![format!("{prefix}>")], ..Default::default() };
-                context
-                    .create_stream(config)
-                    .await
-                    .map_err(|error| Error::refused(format!("cannot create its stream: {error}")))?
+                let usual = if client.server_info().cluster.is_some() { 3 } else { 1 };
+                let (subjects, num_replicas) = (vec![format!("{prefix}>")], replicas.unwrap_or(usual));
+                let config = stream::Config { name, subjects, num_replicas, ..Default::default() };
+                context.create_stream(config).await.map_err(unmade)?
             }
             Ok(stream) => stream,
         };
+        let config = &stream.cached_info().config;
+        if let Some(num_replicas) = replicas.filter(|it| access == Access::Write && *it != config.num_replicas) {
+            context.update_stream(stream::Config { num_replicas, ..config.clone() }).await.map_err(unmade)?;
+        }
         Ok(Some((client, context, stream)))
     })?;
     Ok(opened.map(|(client, context, stream)| {
         Box::new(Nats { reader: RefCell::default(), stream, context, client, prefix, runtime }) as _
     }))
+}
+
+pub fn replicas(address: &Address) -> Result<Option<usize>> {
+    let number = |text: &str| text.parse().ok().filter(|number| (1..=5).contains(number));
+    let wrong = || Error::config("replicas is not a number from 1 to 5").help("write 3 on a cluster, or leave it out");
+    address.option("replicas").map(|text| number(text).ok_or_else(wrong)).transpose()
+}
+
+/// A cluster that is electing a leader, or lacks a node, will take the request later.
+fn unmade(error: CreateStreamError) -> Error {
+    let is_final = matches!(error.kind(), CreateStreamErrorKind::JetStream(it) if it.code() < 500 && !it.to_string().contains("peers"));
+    Error::new(if is_final { Kind::Refused } else { Kind::Unavailable }, format!("cannot make its stream: {error}"))
+        .help("see that enough nodes are up for its replicas, which the URL's `replicas` sets")
 }
 
 async fn connect(address: &Address, is_tls: bool) -> Result<Client> {
@@ -85,9 +101,7 @@ async fn connect(address: &Address, is_tls: bool) -> Result<Client> {
     if let Some((certificate, key)) = file("cert").zip(file("key")) {
         options = options.add_client_certificate(certificate, key);
     }
-    let place = |(host, port): &(String, Option<u16>)| {
-        format!("{}:{}", if host.contains(':') { format!("[{host}]") } else { host.clone() }, port.unwrap_or(4222))
-    };
+    let place = |(host, port): &(String, Option<u16>)| format!("{}:{}", bracketed(host), port.unwrap_or(4222));
     let servers: Vec<_> = address.hosts.iter().map(place).collect();
     options.connect(&servers[..]).await.map_err(|error| {
         let message = format!("cannot connect to {}: {error}", servers.join(", "));
@@ -129,6 +143,19 @@ impl Nats {
             subject: subject.strip_prefix(&self.prefix).unwrap_or(subject).into(),
             body: body.into(),
         }
+    }
+
+    fn find(
+        &self,
+        request: impl Future<Output = std::result::Result<StreamMessage, RawMessageError>>,
+    ) -> Result<Option<Message>> {
+        self.wait(async {
+            match request.await {
+                Ok(found) => Ok(Some(self.message(found.sequence, &found.subject, &found.payload))),
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+                Err(error) => Err(lost(error)),
+            }
+        })
     }
 
     /// One at a time, since a rollup or a purge makes some servers' consumers skip other subjects.
@@ -209,14 +236,12 @@ impl Bus for Nats {
         })
     }
 
+    fn at(&self, seq: i64) -> Result<Option<Message>> {
+        self.find(self.stream.get_raw_message(seq as u64))
+    }
+
     fn last_on(&self, subject: &str) -> Result<Option<Message>> {
-        self.wait(async {
-            match self.stream.get_last_raw_message_by_subject(&format!("{}{subject}", self.prefix)).await {
-                Ok(found) => Ok(Some(self.message(found.sequence, &found.subject, &found.payload))),
-                Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-                Err(error) => Err(lost(error)),
-            }
-        })
+        self.find(self.stream.get_last_raw_message_by_subject(&format!("{}{subject}", self.prefix)))
     }
 
     fn extent(&self) -> Result<(i64, u64)> {

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use oncommit_core::crash::Point;
+use oncommit_core::lease::{LEASE, RENEWAL};
 use oncommit_core::*;
-use oncommit_react::queue::{LEASE, Mode};
+use oncommit_react::queue::Mode;
 
 use crate::link::{Link, begun_again};
 use crate::site::Site;
@@ -51,10 +52,13 @@ fn work(entry: ServiceEntry, until: Until, repairs: bool) -> Result<bool> {
     let (label, token, mut has_moved) = (entry.label(), fastrand::i64(1..), false);
     let mut patience = Patience::new(&label, until);
     loop {
-        let attempt = stop::check().and_then(|()| Worker::open(entry, token)).and_then(|mut worker| {
+        let attempt = stop::check().and_then(|()| Worker::open(entry, token, until)).and_then(|mut worker| {
             let ended = worker.follow(until, repairs, &mut patience);
             has_moved |= worker.has_moved;
-            worker.site.queue().leave(token).and_then(|()| worker.site.queue().beat()).ok();
+            // It keeps its bid through a migration and through trouble that will pass.
+            if ended.as_ref().map_or_else(|error| !error.is_passing(), |is_done| *is_done) {
+                worker.site.queue().leave(token).and_then(|()| worker.site.queue().beat()).ok();
+            }
             ended
         });
         match attempt {
@@ -94,6 +98,10 @@ struct Worker<'a> {
     site: Site<'a>,
     link: Link<'a>,
     token: i64,
+    /// Where it is a single pass, only its name: that works whoever holds the service.
+    bid: String,
+    /// The other process that holds the service, if one does.
+    holder: Option<String>,
     place: Place,
     has_moved: bool,
     written: usize,
@@ -104,7 +112,7 @@ struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    fn open(entry: ServiceEntry<'a>, token: i64) -> Result<Self> {
+    fn open(entry: ServiceEntry<'a>, token: i64, until: Until) -> Result<Self> {
         let busy = Some(Busy::new());
         install(entry)?;
         let site = Site::open(entry)?;
@@ -119,6 +127,8 @@ impl<'a> Worker<'a> {
             site,
             link,
             token,
+            bid: if until == Until::Stopped { lease::bid(entry.rank()) } else { process::name().into() },
+            holder: None,
             place,
             has_moved: false,
             written: 0,
@@ -148,12 +158,15 @@ impl<'a> Worker<'a> {
                 if self.site.source.catalog_version()? != self.site.version {
                     return Ok(false);
                 }
-                if std::mem::replace(&mut beaten, self.place.turn) != self.place.turn {
+                if std::mem::replace(&mut beaten, self.place.turn) != self.place.turn && self.holder.is_none() {
                     self.site.queue().beat()?;
                 }
                 audited = Instant::now();
             }
-            if head.mode == Mode::Paused {
+            if head.mode == Mode::Paused || self.holder.is_some() {
+                // Whatever the holder leaves unsent is ours to send.
+                (self.opened, next_chores, is_announced) = (now(), start, false);
+                patience.has_worked();
                 stop::sleep(IDLE * 5)?;
                 continue;
             }
@@ -185,10 +198,17 @@ impl<'a> Worker<'a> {
     }
 
     fn attend(&mut self) -> Result<()> {
-        if self.attended.is_none_or(|at| at.elapsed() > LEASE / 4) {
-            self.site.queue().attend(self.token)?;
-            self.attended = Some(Instant::now());
+        if self.attended.is_some_and(|at| at.elapsed() < RENEWAL) {
+            return Ok(());
         }
+        self.site.queue().attend(self.token, &self.bid)?;
+        let bids = self.site.queue().attendants()?;
+        let holder = lease::chosen(bids.iter().map(String::as_str));
+        let holder = holder.filter(|name| *name != process::name() && self.bid != process::name());
+        if let Some(name) = holder.filter(|_| self.holder.is_none()) {
+            tracing::info!("{}: standing by for {}", self.site.entry.label(), process::shown(name));
+        }
+        (self.attended, self.holder) = (Some(Instant::now()), holder.map(str::to_owned));
         Ok(())
     }
 

@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 
 use oncommit_core::lanes::locked;
+use oncommit_core::lease::LEASE;
 use oncommit_core::*;
-use oncommit_react::queue::LEASE;
 
 use super::Worker;
 use crate::bus::Draft;
