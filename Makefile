@@ -19,7 +19,7 @@ TEST := cargo test --workspace --no-fail-fast $(FLAGS)
 LINTERS := $(CACHE)/linters/bin
 MYSQL := scripts/conda-packages $(CACHE)/mysql-8.4 mysql-server=8.4 mysql-client=8.4
 
-.PHONY: demo build test test-all lint bench
+.PHONY: demo build dist test test-all soak lint bench
 
 demo: build
 	target/release/oncommit demo --once
@@ -29,6 +29,9 @@ build: $(DUCKDB)
 	mkdir -p target/release
 	cp -uf $(DUCKDB) target/release/
 	[ $(CARGO_TARGET_DIR) -ef target ] || cp -f $(CARGO_TARGET_DIR)/release/oncommit target/release/
+
+dist: build
+	scripts/dist
 
 test: $(DUCKDB)
 	scripts/debian-packages postgresql mariadb-server sqlite3 openssl \
@@ -48,6 +51,11 @@ test-all: test
 	$(MYSQL)
 	TEST_POSTGRES=$(CACHE)/postgresql-18/bin TEST_MYSQL=$(CACHE)/mysql-8.4/bin \
 	  $(TEST) --test main -- $(if $(DATA),--include-ignored) $(ONLY)
+
+# The three engines run side by side.
+soak: export SOAK_SECONDS ?= 1800
+soak:
+	$(MAKE) test ONLY="--nocapture soak::"
 
 lint: $(DUCKDB)
 	scripts/debian-packages shellcheck python3-venv

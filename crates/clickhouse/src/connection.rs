@@ -14,10 +14,11 @@ use crate::Server;
 pub const STANDARD: [(&str, &str); 3] =
     [("join_use_nulls", "1"), ("prefer_column_name_to_alias", "1"), ("cast_keep_nullable", "1")];
 /// They make each answer exact, and each write finished when it is answered.
-const EXACT: [(&str, &str); 11] = [
+const EXACT: [(&str, &str); 12] = [
     ("async_insert", "0"),
     ("mutations_sync", "1"),
     ("database_atomic_wait_for_drop_and_detach_synchronously", "1"),
+    ("max_table_size_to_drop", "0"),
     ("max_query_size", "268435456"),
     ("input_format_arrow_allow_missing_columns", "0"),
     ("output_format_arrow_compression_method", "none"),

@@ -33,6 +33,7 @@ impl Server {
             );
         }
         let is_secure = match address.option("secure").map(str::to_lowercase).as_deref() {
+            None if address.foreign_tls().is_some() => true,
             None => *port == Some(SECURE_PORT) || !is_loopback(host) && *port != Some(PLAIN_PORT),
             Some("true" | "1") => true,
             Some("false" | "0") => false,

@@ -4,10 +4,12 @@
 //! been silent for a lease, nothing that its owner sends on waking can take effect. Its locks are
 //! views in it, and go only when it is dropped, after whatever it had committed has been finished.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
+use oncommit_core::lanes::locked;
 use oncommit_core::lease::{LEASE, RENEWAL};
 use oncommit_core::sql::ident;
 use oncommit_core::*;
@@ -27,7 +29,8 @@ pub struct Session {
     pub http: Http,
     /// Whether it has noted an intent and not carried it out. It then keeps its locks to its end.
     is_owing: AtomicBool,
-    _beating: mpsc::Sender<()>,
+    /// None once it is given up.
+    beating: Mutex<Option<mpsc::Sender<()>>>,
 }
 
 /// What must be done even if its owner dies. Doing it twice does no harm.
@@ -35,6 +38,8 @@ pub struct Session {
 pub struct Intent {
     /// Each table in the session, with the one that its parts go to.
     pub moves: Vec<(String, String)>,
+    /// The tables that are then to keep no trace of replaced and deleted rows.
+    pub scrubs: Vec<String>,
     /// Each table of rows that is to go, unless the view beside it is over it.
     pub spares: Vec<(String, String)>,
 }
@@ -46,8 +51,8 @@ impl Session {
         }
         let http = home.within(&format!("{}{INFIX}{:016x}", home.database, fastrand::u64(..)));
         home.run(&format!("CREATE DATABASE {} COMMENT {}", ident(&http.database), literal(process::name())))?;
-        let (_beating, ended) = mpsc::channel();
-        let session = Self { http: http.clone(), is_owing: AtomicBool::new(false), _beating };
+        let (beating, ended) = mpsc::channel();
+        let session = Self { http: http.clone(), is_owing: AtomicBool::new(false), beating: Some(beating).into() };
         http.run(&format!(
             "CREATE TABLE {PULSE} ENGINE = Memory SETTINGS max_rows_to_keep = 1 AS SELECT now64() AS at"
         ))?;
@@ -67,6 +72,7 @@ impl Session {
 
     /// Each of two rivals shows its claim before it looks for the other's, so at most one goes on.
     pub fn lock(&self, name: &str) -> Result<bool> {
+        locked(&self.beating).as_ref().ok_or_else(|| Error::new(Kind::Lost, "a lock could not be given back"))?;
         self.http.run(&format!("CREATE OR REPLACE VIEW {} AS SELECT 1", lock_name(name)))?;
         // A listing can miss a database just while it is renamed.
         let is_taken = is_locked(&self.http, name, true)? || is_locked(&self.http, name, true)?;
@@ -75,10 +81,12 @@ impl Session {
 
     pub fn unlock(&self, name: &str) -> Result<()> {
         if self.is_owing.load(Relaxed) {
-            Ok(())
-        } else {
-            self.http.run(&format!("DROP VIEW IF EXISTS {}", lock_name(name)))
+            return Ok(());
         }
+        // No connection closes to free the lock, so the session falls silent and its rivals end it.
+        self.http
+            .run(&format!("DROP VIEW IF EXISTS {}", lock_name(name)))
+            .inspect_err(|_| *locked(&self.beating) = None)
     }
 
     /// Runs `work`, after which `intent` is carried out, if not by us then by our successor.
@@ -161,12 +169,18 @@ fn end(home: &Http, database: &str) -> Result<()> {
 }
 
 fn carry_out(http: &Http, intent: &Intent) -> Result<()> {
+    let unless_gone = |step| match step {
+        // Someone has dropped the table, and it will be copied again.
+        Err(error @ Error { kind: Kind::Refused, .. }) if is_absence(&error) => Ok(()),
+        step => step,
+    };
     for (overlay, rows) in &intent.moves {
-        match http.run(&format!("ALTER TABLE {overlay} MOVE PARTITION tuple() TO TABLE {rows}")) {
-            // Someone has dropped the table, and it will be copied again.
-            Err(error) if error.kind == Kind::Refused && is_absence(&error) => {}
-            moved => moved?,
-        }
+        unless_gone(http.run(&format!("ALTER TABLE {overlay} MOVE PARTITION tuple() TO TABLE {rows}")))?;
+    }
+    for rows in &intent.scrubs {
+        // Once all is merged, a tombstone has nothing left to hide.
+        unless_gone(http.run(&format!("OPTIMIZE TABLE {rows} FINAL SETTINGS optimize_throw_if_noop = 1")))?;
+        unless_gone(http.run(&format!("ALTER TABLE {rows} DELETE WHERE {}", stored::GONE)))?;
     }
     for (rows, view) in &intent.spares {
         if stored::under(http, view)?.as_ref() != Some(rows) {

@@ -92,3 +92,13 @@ fn only_words_outside_brackets_and_quotes_part_a_statement() {
     let scope = Scope { table: r#""a b"."c""#, other: Some("(SELECT 1 WHERE z) g"), condition: "t.k = g.k" };
     assert_eq!(Statement::of(sql), Statement::Update { scope, set: vec![("x", "f(1, 2)"), ("note", "'y = 1, FROM'")] });
 }
+
+#[test]
+fn fuzz_statements() {
+    oncommit_fuzz::text(
+        &["UPDATE a.b t SET x = 'é', y = f(1, 2) FROM c WHERE d", "CREATE TABLE a (b); CREATE VIEW c AS d"],
+        |sql| {
+            _ = (Statement::of(sql), view_of(sql), is_scratch(sql));
+        },
+    );
+}

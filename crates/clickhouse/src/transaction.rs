@@ -185,18 +185,15 @@ impl Writer {
         let (overlays, scrubs) = (self.overlays.take().unwrap_or_default(), self.scrubs.take());
         let moves =
             overlays.iter().filter(|_| commits).map(|(table, it)| Ok((it.clone(), self.stored(table)?.rows.clone())));
-        let intent = Intent { moves: moves.collect::<Result<_>>()?, ..Intent::default() };
+        let moves: Vec<_> = moves.collect::<Result<_>>()?;
+        let scrubs = moves.iter().filter(|_| scrubs).map(|(_, rows)| rows.clone()).collect();
+        let intent = Intent { moves, scrubs, ..Intent::default() };
         if !intent.moves.is_empty() {
             self.session()?.check()?;
             self.session()?.intend(&intent, || {
                 Point::Intended.reached();
                 Ok(())
             })?;
-        }
-        for (_, rows) in intent.moves.iter().filter(|_| scrubs) {
-            // Once all is merged, a tombstone has nothing left to hide.
-            self.run(&format!("OPTIMIZE TABLE {rows} FINAL SETTINGS optimize_throw_if_noop = 1"))?;
-            self.run(&format!("ALTER TABLE {rows} DELETE WHERE {GONE}"))?;
         }
         overlays.iter().try_for_each(|(_, overlay)| self.run(&format!("DROP TABLE {overlay}")))
     }

@@ -25,9 +25,17 @@ struct ClickHouse {
 pub fn open(server: &Server) -> Result<Box<dyn Warehouse>> {
     let (writer, dialect) = (Writer::new(Http::new(server)?), ClickHouseDialect { database: server.database.clone() });
     let warehouse = ClickHouse { writer, dialect };
-    let version = warehouse.select_one("SELECT version()")?;
+    let version = warehouse.select_one(
+        "SELECT version(), (SELECT count() > 0 FROM system.databases
+           WHERE name = currentDatabase() AND engine IN ('Replicated', 'Shared'))",
+    )?;
     if version.text(0).split('.').map_while(|number| number.parse::<u32>().ok()).lt(OLDEST) {
         return Err(Error::refused(format!("this is ClickHouse {}", version.text(0))).help("use 26.8 or later"));
+    }
+    // Staged rows are in one server's memory, and the next request may reach another.
+    if version.flag(1) {
+        let error = Error::refused(format!("{} is a database of several servers", server.database));
+        return Err(error.help("name one server, and a database there with the Atomic engine"));
     }
     Ok(Box::new(warehouse))
 }

@@ -10,6 +10,30 @@ use percent_encoding::percent_decode_str;
 
 use crate::{Error, Result, nearest};
 
+/// Options of other drivers, which hosts put in the URLs that they hand out, and which mean nothing to us.
+const FOREIGN: [&str; 18] = [
+    "allowPublicKeyRetrieval",
+    "autoReconnect",
+    "characterEncoding",
+    "charset",
+    "connection_limit",
+    "encoding",
+    "gssencmode",
+    "loc",
+    "parseTime",
+    "pgbouncer",
+    "pool",
+    "pool_timeout",
+    "reconnect",
+    "serverTimezone",
+    "sslnegotiation",
+    "supa",
+    "timezone",
+    "useUnicode",
+];
+/// Their ways to ask for TLS.
+const ASKS_FOR_TLS: [&str; 5] = ["ssl", "tls", "useSSL", "requireSSL", "sslaccept"];
+
 #[derive(Clone, Default)]
 pub struct Address {
     pub user: Option<String>,
@@ -30,7 +54,7 @@ impl Address {
         let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
 
         let option = |option: &str| match option.split_once('=') {
-            Some((name, value)) if known.contains(&name) => Ok((name.to_owned(), decode(value))),
+            Some((name, value)) if known.contains(&name) || is_foreign(name) => Ok((name.to_owned(), decode(value))),
             Some((name, _)) if is_name(name) => Err(Error::config(format!("the URL has the unknown option {name}"))
                 .help(
                     nearest(name, known).map_or_else(
@@ -53,6 +77,12 @@ impl Address {
 
     pub fn option(&self, name: &str) -> Option<&str> {
         self.options.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether an option of another driver asks for TLS, and if so whether for a checked certificate.
+    pub fn foreign_tls(&self) -> Option<bool> {
+        let asked = ASKS_FOR_TLS.iter().find_map(|name| self.option(name).filter(|it| !["false", "0"].contains(it)))?;
+        Some(!["skip-verify", "accept_invalid_certs", "false", "require"].iter().any(|lax| asked.contains(lax)))
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -96,6 +126,10 @@ pub fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }
 
+fn is_foreign(name: &str) -> bool {
+    FOREIGN.contains(&name) || ASKS_FOR_TLS.contains(&name)
+}
+
 fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c))
 }
@@ -128,4 +162,11 @@ fn awkward_urls_parse() {
     assert_eq!(pasted.option("user"), Some("a@b"));
     assert_eq!(Address::without_password("x://db:1/shop?password=p&user=a@b"), "x://db:1/shop?user=a@b");
     assert_eq!(parse("app@/my%20shop?host=/run").database.as_deref(), Some("my shop"));
+}
+
+#[test]
+fn fuzz_urls() {
+    oncommit_fuzz::text(&["x://app:p@s/s?w@[::1]:6432,b/my%20shop?user=a&host=/run"], |url| {
+        _ = (Address::parse(url, &["host", "user"], Path::new(".")), Address::without_password(url));
+    });
 }

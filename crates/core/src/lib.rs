@@ -46,7 +46,7 @@ pub use error::{Error, Kind, Result, nearest, unmet};
 pub use feed::{Backlog, Change, Continuity, Feed, Removal};
 pub use key::{Key, Part, keys_of};
 pub use object::{Installed, MAX_ENTRY_NAME, Object, entry_of, object_name, role_of};
-pub use source::{Capture, Rows, Sink, Source, in_snapshot};
+pub use source::{Capture, Rows, Sink, Source, Succession, in_snapshot};
 pub use table::{Cascade, Partition, Table, TableName, Watch};
 pub use warehouse::{Access, Answer, Notation, OUR_COLUMNS, Place, Warehouse, columns_by_table};
 

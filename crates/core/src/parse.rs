@@ -53,3 +53,13 @@ pub fn decimal(text: &[u8], scale: u8) -> Option<i128> {
     let value = whole.iter().chain(kept).try_fold(0, add).filter(|_| dropped.iter().all(|digit| *digit == b'0'))?;
     value.checked_mul(sign * 10_i128.pow(u32::from(scale) - kept.len() as u32))
 }
+
+#[test]
+fn fuzz_dates_and_numbers() {
+    oncommit_fuzz::bytes(&["2027-01-05 18:46:07.123456", "0000-00-00", "18:46", "-12.50"], |text| {
+        _ = (clock(text), decimal(text, 0), decimal(text, 38));
+        if let Some(micros) = moment(text).filter(|_| !text.starts_with(b"0000")) {
+            assert_eq!(moment(crate::render::moment(micros, "").as_bytes()), Some(micros));
+        }
+    });
+}

@@ -62,3 +62,10 @@ fn periods_and_rates_are_read_as_people_write_them() {
         [Some(600), Some(2000), Some(3_600_000), None, None]
     );
 }
+
+#[test]
+fn fuzz_periods_and_rates() {
+    oncommit_fuzz::text(&["1h 30min", "3d", "PT5S", "100/min", "5 / 10s"], |text| {
+        _ = (Period::try_from(text.to_owned()), Rate::try_from(text.to_owned()));
+    });
+}

@@ -1,8 +1,10 @@
 //! What this process is called in the databases that it shares with others.
 
 use std::fs;
-use std::path::Path;
 use std::sync::LazyLock;
+
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 use crate::stable_hash;
 
@@ -35,6 +37,7 @@ pub fn shown(name: &str) -> &str {
 /// Whether it ran on this machine and is gone, so that no one need wait for its lease to end.
 pub fn has_ended(name: &str) -> bool {
     let place = |name| str::split(name, '/').nth(1).filter(|place| !place.is_empty());
-    let id = shown(name).rsplit(':').next().unwrap_or_default();
-    place(name).is_some_and(|there| Some(there) == place(self::name())) && !Path::new("/proc").join(id).exists()
+    let id = shown(name).rsplit(':').next().and_then(|id| Pid::from_raw(id.parse::<u32>().ok()?.try_into().ok()?));
+    place(name).is_some_and(|there| Some(there) == place(self::name()))
+        && id.map(test_kill_process) == Some(Err(Errno::SRCH))
 }

@@ -41,13 +41,22 @@ pub fn in_snapshot<T>(source: &dyn Source, work: impl FnOnce() -> Result<T>) -> 
     source.end().and(done)
 }
 
+/// How a database stands to one that had another identity.
+#[derive(PartialEq)]
+pub enum Succession {
+    None,
+    /// Its server has the same id, and its URL has gained or lost hosts.
+    SameId,
+    /// It was that one's replica, and its URL names both.
+    Promoted,
+}
+
 pub trait Source {
     /// Tells this database from a clone of it, as far as the engine can.
     fn identity(&self) -> Result<String>;
 
-    /// Whether this is a replica that has taken the place of the database that had this identity.
-    fn succeeds(&self, _identity: &str) -> Result<bool> {
-        Ok(false)
+    fn succession(&self, _former_identity: &str) -> Result<Succession> {
+        Ok(Succession::None)
     }
 
     /// Opens a snapshot, which every read shares until `end`.

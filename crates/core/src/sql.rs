@@ -118,3 +118,11 @@ fn only_bare_words_are_respelt() {
     let bind = |word: &str, _: &str| (word == ":id").then(|| "7".into());
     assert_eq!(respell("a=:id::id, ':id' /* :id */ :idé -- :id", bind), "a=7::id, ':id' /* :id */ :idé -- :id");
 }
+
+#[test]
+fn fuzz_words() {
+    oncommit_fuzz::text(&[r#"SELECT E'a\'b', 'c''d', "e""f", $x$g$x$, :id::int /* /* h */ */ -- i"#], |sql| {
+        assert_eq!(respell(sql, |_, _| None), sql);
+        _ = (dollar_quoted(sql), mentions(sql, "id"));
+    });
+}

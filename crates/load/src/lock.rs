@@ -13,7 +13,7 @@ pub struct Lock<'a> {
 }
 
 impl<'a> Lock<'a> {
-    fn attempt(warehouse: &'a dyn Warehouse, name: &str, wait: Duration) -> Result<Option<Self>> {
+    pub fn attempt(warehouse: &'a dyn Warehouse, name: &str, wait: Duration) -> Result<Option<Self>> {
         Ok(warehouse.lock(name, wait)?.then(|| Self { warehouse, name: name.into() }))
     }
 
@@ -33,7 +33,7 @@ impl<'a> Lock<'a> {
 
 impl Drop for Lock<'_> {
     fn drop(&mut self) {
-        // If this fails the connection is lost, and the lock with it.
+        // If this fails the session is lost, and the lock with it.
         self.warehouse.unlock(&self.name).ok();
     }
 }

@@ -3,6 +3,7 @@
 //! A thread of its own renews ours, since a batch can take hours.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,36 +17,44 @@ use crate::books::Books;
 use crate::session::Session;
 
 #[derive(Default)]
-pub struct Roll(Mutex<Option<String>>);
+pub struct Roll {
+    rival: Mutex<Option<String>>,
+    is_doubted: AtomicBool,
+}
 
 impl Roll {
     /// Runs `work` while this process bids for the load.
-    pub fn attend<T>(entry: Entry, work: impl FnOnce(&Self) -> T) -> T {
-        let roll = &Self::default();
+    pub fn attend<T>(&self, entry: Entry, work: impl FnOnce() -> T) -> T {
         if !entry.setup.databases.is_server(&entry.load.to) {
-            return work(roll);
+            return work();
         }
         thread::scope(|scope| {
             let ((working, done), (unheard, heard)) = (mpsc::channel::<()>(), mpsc::channel::<()>());
             scope.spawn(move || {
                 let (mut bidder, mut unheard) = (None, Some(unheard));
                 while unheard.is_some() || done.recv_timeout(RENEWAL) == Err(RecvTimeoutError::Timeout) {
-                    let renewed = bidder.take().map_or_else(|| Bidder::open(entry), Ok).and_then(Bidder::renew);
+                    let trusted = bidder.take().filter(|_| !self.is_doubted.swap(false, Relaxed));
+                    let renewed = trusted.map_or_else(|| Bidder::open(entry), Ok).and_then(Bidder::renew);
                     // In doubt it is ours: the worker then meets the same trouble, and reports it.
-                    (bidder, *locked(&roll.0)) = renewed.map(|(it, rival)| (Some(it), rival)).unwrap_or_default();
+                    (bidder, *locked(&self.rival)) = renewed.map(|(it, rival)| (Some(it), rival)).unwrap_or_default();
                     unheard = None;
                 }
                 bidder.map(|bidder| bidder.withdraw(&bidder.ours))
             });
             heard.recv().ok();
             let _working = working;
-            work(roll)
+            work()
         })
+    }
+
+    /// Lets our bid lapse unless both databases still answer us, since they may answer a rival.
+    pub fn doubt(&self) {
+        self.is_doubted.store(true, Relaxed);
     }
 
     /// The other process that holds the load, if one does.
     pub fn rival(&self) -> Option<String> {
-        locked(&self.0).clone()
+        locked(&self.rival).clone()
     }
 }
 

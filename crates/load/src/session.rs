@@ -156,7 +156,7 @@ impl<'a> Session<'a> {
     pub fn look(&mut self) -> Result<Look> {
         let from = &self.entry.load.from;
         if let Some(known) = self.former()
-            && !self.source.succeeds(known)?
+            && self.source.succession(known)? == Succession::None
         {
             return Err(self.stranger(format!("{from} is not the database that this warehouse was loaded from")));
         }

@@ -1,8 +1,8 @@
 //! Runs a load's batches: when, how often, and what to do when one fails.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use oncommit_core::*;
 
 use crate::Entry;
@@ -18,15 +18,15 @@ const PAUSED: Duration = Duration::from_millis(500);
 /// After this long without work, the warehouse gives its memory back.
 const REST_AFTER: Duration = Duration::from_secs(5);
 const BETWEEN_SUMMARIES: Duration = Duration::from_secs(60);
-/// How long a single pass outlasts a lock or a lost connection.
+/// How long a single pass waits for a table that is locked.
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Gives the tables that are stopped when it ends.
 pub fn run(entry: Entry, until: Until) -> Result<Vec<Error>> {
-    let mut worker = Worker::new(entry);
+    let mut worker = Worker::new(entry, until);
     let ended = match (until, &entry.load.schedule) {
         (Until::CaughtUp, _) => return worker.catch_up(),
-        (Until::Stopped, None) => Roll::attend(entry, |roll| worker.follow(roll)),
+        (Until::Stopped, None) => worker.roll.clone().attend(entry, || worker.follow()),
         (Until::Stopped, Some(_)) => worker.keep_schedule(),
     };
     match ended {
@@ -54,33 +54,38 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
             books.write(&records)
         })?;
     }
-    Worker::new(entry).catch_up()
+    Worker::new(entry, Until::CaughtUp).catch_up()
 }
 
 struct Worker<'a> {
     entry: Entry<'a>,
     session: Option<Session<'a>>,
-    /// Whether any batch has succeeded. Until then, a refusal is likely a mistake in the setup.
-    has_worked: bool,
+    patience: Patience<'a>,
+    roll: Arc<Roll>,
     /// What was last logged, so that a wait or a stop is told once.
     told: Vec<String>,
 }
 
 impl<'a> Worker<'a> {
-    fn new(entry: Entry<'a>) -> Self {
-        Self { entry, session: None, has_worked: false, told: Vec::new() }
+    fn new(entry: Entry<'a>, until: Until) -> Self {
+        Self {
+            entry,
+            session: None,
+            patience: Patience::new(entry.name, until),
+            roll: Arc::default(),
+            told: Vec::new(),
+        }
     }
 
     fn batch(&mut self) -> Result<Outcome> {
         let entry = self.entry;
         let session = match &mut self.session {
             Some(session) => session,
-            none => none.insert(Session::open(entry, Access::Write)?),
+            none => none.insert(Session::open(entry, Access::Write).inspect_err(|_| self.roll.doubt())?),
         };
         let start = Instant::now();
         match batch::run(session) {
             Ok(outcome) => {
-                self.has_worked = true;
                 meter::add(entry.name, &entry.load.from, outcome.changes + outcome.copied_rows);
                 if outcome.copied_tables > 0 {
                     let (tables, rows) =
@@ -93,8 +98,9 @@ impl<'a> Worker<'a> {
                 if !matches!(error.kind, Kind::Interrupted | Kind::Config)
                     && session.head.note != Some(error.one_line())
                 {
-                    // For `status`. The warehouse may be what failed.
-                    session.books().note(Some(&error.one_line())).ok();
+                    // For `status`. The warehouse may be what failed, and may rewrite the whole row.
+                    let turn = Lock::attempt(&*session.warehouse, &lock::turn(entry.name), Duration::ZERO);
+                    turn.ok().flatten().map(|_turn| session.books().note(Some(&error.one_line())));
                 }
                 if error.kind != Kind::Busy {
                     self.session = None;
@@ -104,18 +110,15 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Repeats a batch that fails, for as long as `persists` says so.
-    fn insist(&mut self, persists: impl Fn(&Self, &Error) -> bool) -> Result<Outcome> {
-        let backoff = ExponentialBuilder::new().with_min_delay(IDLE).with_max_delay(Duration::from_secs(10));
-        let mut delays = backoff.with_jitter().without_max_times().build();
+    /// Repeats a batch that fails, for as long as there is hope.
+    fn insist(&mut self) -> Result<Outcome> {
         loop {
-            match self.batch() {
-                Err(error) if error.kind != Kind::Interrupted && persists(self, &error) => {
-                    self.tell(vec![format!("will try again: {}", error.one_line())]);
-                    let delay = delays.next().unwrap_or(IDLE);
-                    stop::sleep(if error.kind == Kind::Busy { delay.min(PAUSED) } else { delay })?;
+            match stop::check().and_then(|()| self.batch()) {
+                Ok(outcome) => {
+                    self.patience.has_worked();
+                    return Ok(outcome);
                 }
-                done => return done,
+                Err(error) => self.patience.outlast(error)?,
             }
         }
     }
@@ -134,26 +137,13 @@ impl<'a> Worker<'a> {
     }
 
     fn catch_up(&mut self) -> Result<Vec<Error>> {
-        let mut trouble_since = None;
-        let mut is_patient = || trouble_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
-        let (mut changes, mut was_lost) = (0, false);
+        let (mut locked_since, mut changes) = (None, 0);
         loop {
-            let outcome = match self.batch() {
-                Ok(outcome) => outcome,
-                // A server that never answered is more likely a wrong URL than an outage.
-                Err(error)
-                    if (matches!(error.kind, Kind::Busy | Kind::Lost) || was_lost && error.is_passing())
-                        && is_patient() =>
-                {
-                    was_lost |= error.kind == Kind::Lost;
-                    self.tell(vec![format!("will try again: {}", error.one_line())]);
-                    stop::sleep(PAUSED)?;
-                    continue;
-                }
-                Err(error) => return Err(error),
-            };
+            let outcome = self.insist()?;
             changes += outcome.changes;
-            if outcome.stops.iter().any(|stop| stop.kind == Kind::Busy) && is_patient() {
+            if outcome.stops.iter().any(|stop| stop.kind == Kind::Busy)
+                && locked_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+            {
                 self.tell_state(&outcome);
                 stop::sleep(PAUSED)?;
                 continue;
@@ -169,9 +159,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Once a batch has worked, only a person can know that an error is for good.
     fn next_batch(&mut self) -> Result<Outcome> {
-        let outcome = self.insist(|worker, error| worker.has_worked || error.is_passing())?;
+        let outcome = self.insist()?;
         self.tell_state(&outcome);
         Ok(outcome)
     }
@@ -190,14 +179,14 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn follow(&mut self, roll: &Roll) -> Result<()> {
+    fn follow(&mut self) -> Result<()> {
         let (mut summary, mut changes) = (Instant::now(), 0);
         let mut is_announced = false;
         let mut worked = Some(Instant::now());
         loop {
-            if let Some(rival) = roll.rival() {
+            if let Some(rival) = self.roll.rival() {
                 tracing::info!("{}: standing by for {rival}", self.entry.name);
-                self.stand_by(roll)?;
+                self.stand_by()?;
                 is_announced = false;
             }
             let start = Instant::now();
@@ -220,21 +209,21 @@ impl<'a> Worker<'a> {
                 Outcome { published: true, copied_tables: 0, .. } => start.elapsed().min(Duration::from_secs(60)),
                 _ => IDLE,
             };
-            match self.await_news(rest, outcome.paused, &mut worked, roll) {
+            match self.await_news(rest, outcome.paused, &mut worked) {
                 Ok(()) => {}
                 Err(error) if error.kind == Kind::Interrupted => return Err(error),
                 Err(error) => {
-                    self.tell(vec![format!("will try again: {}", error.one_line())]);
                     self.session = None;
+                    self.patience.outlast(error)?;
                 }
             }
         }
     }
 
     /// Stays connected, since it is our heartbeat that frees what a frozen holder has locked.
-    fn stand_by(&mut self, roll: &Roll) -> Result<()> {
+    fn stand_by(&mut self) -> Result<()> {
         self.session = None;
-        while roll.rival().is_some() {
+        while self.roll.rival().is_some() {
             let session = self.session.take().or_else(|| Session::open(self.entry, Access::Write).ok());
             match session.as_ref().map(heed_dismissal) {
                 Some(Err(error)) if error.kind == Kind::Interrupted => return Err(error),
@@ -245,7 +234,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn await_news(&mut self, rest: Duration, paused: bool, worked: &mut Option<Instant>, roll: &Roll) -> Result<()> {
+    fn await_news(&mut self, rest: Duration, paused: bool, worked: &mut Option<Instant>) -> Result<()> {
         let Some(session) = self.session.as_mut().filter(|session| session.warehouse.reusable()) else {
             self.session = None;
             return stop::sleep(rest.max(PAUSED));
@@ -257,7 +246,7 @@ impl<'a> Worker<'a> {
         loop {
             heed_dismissal(session)?;
             if paused
-                || roll.rival().is_some()
+                || self.roll.rival().is_some()
                 || session.has_chores()
                 || !session.warehouse.reusable()
                 || session.feed.stirred()?

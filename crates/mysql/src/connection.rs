@@ -38,8 +38,7 @@ pub struct MySql {
 impl MySql {
     pub fn connect(server: &Server) -> Result<Self> {
         let mut mysql = first_to_answer([server].into_iter().chain(&server.others), Self::connect_unwatched)?;
-        // Some clusters have no named locks.
-        mysql.pulse = mysql.execute(locks::MARK_SESSION).is_ok().then(|| locks::pulse(&mysql));
+        mysql.pulse = locks::pulse(&mysql);
         Ok(mysql)
     }
 

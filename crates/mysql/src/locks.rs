@@ -11,27 +11,29 @@ use oncommit_core::*;
 
 use crate::connection::MySql;
 
-pub const MARK_SESSION: &str = "DO get_lock(concat('oncommit session ', connection_id()), 0)";
-
-pub fn pulse(mysql: &MySql) -> Pulse {
-    let (server, mut kept) = (mysql.server.clone(), None);
-    Pulse::join(format!("{} on {}", mysql.account, server.place), mysql.id.into(), move |sessions| {
+/// None on a cluster that has no named locks, and behind a proxy, which has ids of its own.
+pub fn pulse(mysql: &MySql) -> Option<Pulse> {
+    let (server, id, mut kept) = (mysql.server.clone(), mysql.id, None);
+    let mark = format!("SELECT if(connection_id() = {id}, get_lock('oncommit session {id}', 0), 0)");
+    mysql.select_one(&mark).ok().filter(|marked| marked.flag(0))?;
+    Some(Pulse::join(format!("{} on {}", mysql.account, server.place), id.into(), move |sessions| {
         let known = kept.take().or_else(|| Some((MySql::connect_unwatched(&server).ok()?, Vec::new())));
         let beaten = known.filter(|(mysql, vouched)| beat(mysql, vouched, sessions).is_ok());
         kept = beaten.map(|(mysql, _)| (mysql, sessions.to_vec()));
-    })
+    }))
 }
 
 fn beat(mysql: &MySql, vouched: &[u64], sessions: &[u64]) -> Result<()> {
-    let but = |these: &[u64], those: &[u64], call: &str| {
-        join(these.iter().filter(|id| !those.contains(id)), "", |id| call.replace("ID", &id.to_string()))
-    };
-    let new = but(sessions, vouched, ", get_lock('oncommit vouches for ID', 0)");
-    let gone = but(vouched, sessions, ", release_lock('oncommit vouches for ID')");
+    let lock = |id| format!("'oncommit vouches for {id}'");
+    // A heartbeat's connection that we lost may hold the lock for a while yet.
+    let take = join(sessions, "", |id| format!(", is_free_lock({0}) AND get_lock({0}, 0)", lock(id)));
+    let give =
+        join(vouched.iter().filter(|id| !sessions.contains(id)), "", |id| format!(", release_lock({})", lock(id)));
     let silent = include_str!("../sql/silent.sql").replace("LEASE", &LEASE.as_secs().to_string());
-    for session in mysql.select(&format!("DO 0{new}{gone};\n{silent}"))? {
+    let silent = mysql.select(&format!("DO 0{take}{give};\n{silent}"))?;
+    for id in silent.iter().map(|row| row.int(0) as u64).filter(|id| !sessions.contains(id)) {
         // Another process may have been quicker.
-        mysql.execute(&format!("KILL {}", session.int(0))).ok();
+        mysql.execute(&format!("KILL {id}")).ok();
     }
     Ok(())
 }

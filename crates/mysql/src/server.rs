@@ -8,8 +8,18 @@ use mysql::consts::CapabilityFlags;
 use mysql::{ClientIdentity, OptsBuilder, SslOpts};
 use oncommit_core::{Address, Error, Result, Source, Warehouse, bracketed};
 
-const OPTIONS: [&str; 9] =
-    ["socket", "user", "password", "ssl-mode", "sslmode", "ssl-ca", "ssl-cert", "ssl-key", "connect_timeout"];
+const OPTIONS: [&str; 10] = [
+    "socket",
+    "user",
+    "password",
+    "ssl-mode",
+    "sslmode",
+    "sslMode",
+    "ssl-ca",
+    "ssl-cert",
+    "ssl-key",
+    "connect_timeout",
+];
 
 #[derive(Clone)]
 pub struct Server {
@@ -89,7 +99,9 @@ fn tls(address: &Address) -> Result<(Option<SslOpts>, bool)> {
         file("ssl-cert").zip(file("ssl-key")).map(|(certificate, key)| ClientIdentity::new(certificate, key));
     let checked = SslOpts::default().with_root_cert_path(file("ssl-ca")).with_client_identity(identity);
     let unchecked = checked.clone().with_danger_accept_invalid_certs(true).with_danger_skip_domain_validation(true);
-    let mode = address.option("ssl-mode").or(address.option("sslmode")).map(|it| it.to_lowercase().replace('-', "_"));
+    let foreign = address.foreign_tls().map(|checks| if checks { "verify_identity" } else { "required" });
+    let mode = ["ssl-mode", "sslmode", "sslMode"].iter().find_map(|name| address.option(name)).or(foreign);
+    let mode = mode.map(|it| it.to_lowercase().replace('-', "_"));
     Ok(match mode.as_deref() {
         Some("disabled" | "disable") => (None, false),
         // The driver always trusts the public authorities too, so only the name proves anything.

@@ -123,24 +123,24 @@ impl Source for MySqlSource {
     }
 
     /// A staging copy has also executed the original's transactions, but its URL does not name the original.
-    fn succeeds(&self, identity: &str) -> Result<bool> {
+    fn succession(&self, identity: &str) -> Result<Succession> {
         let mysql = self.mysql();
         let known = identity.strip_prefix("mysql ").and_then(|rest| rest.split_once(' '));
         let known = known.and_then(|(id, rest)| Some((id, rest.strip_prefix(&mysql.database)?)));
         let Some((id, rest)) = known.filter(|(_, rest)| rest.is_empty() || rest.starts_with(' ')) else {
-            return Ok(false);
+            return Ok(Succession::None);
         };
         let row = mysql.select_one(match mysql.is_mariadb {
             true => "SELECT @@server_id, concat(@@gtid_binlog_state, ',', @@gtid_slave_pos)",
             false => "SELECT @@server_uuid, @@global.gtid_executed",
         })?;
-        let (places, was_among_several) = (&mysql.server.places, rest.starts_with(" at "));
-        if row.text(0) == id {
-            // Only the URL has changed.
-            return Ok(!identity.starts_with(&self.identity()?) && (was_among_several || places.len() > 1));
-        }
-        let is_named = places.iter().any(|place| rest.starts_with(&format!(" at {place} ")));
-        Ok(is_named && row.text(1).contains(&if mysql.is_mariadb { format!("-{id}-") } else { format!("{id}:") }))
+        let is_named = mysql.server.places.iter().any(|place| rest.starts_with(&format!(" at {place} ")));
+        let has_executed = row.text(1).contains(&if mysql.is_mariadb { format!("-{id}-") } else { format!("{id}:") });
+        Ok(match row.text(0) == id {
+            true if is_named || !rest.starts_with(" at ") => Succession::SameId,
+            false if is_named && has_executed => Succession::Promoted,
+            _ => Succession::None,
+        })
     }
 
     fn begin(&self) -> Result<()> {

@@ -18,7 +18,9 @@ pub enum Database {
 impl Database {
     /// Relative paths start at `folder`.
     pub fn parse(url: &str, folder: &Path) -> Result<Self> {
-        let (scheme, rest) = url.trim().split_once(':').unwrap_or_default();
+        let (scheme, rest) = url.trim().trim_start_matches("jdbc:").split_once(':').unwrap_or_default();
+        // As in SQLAlchemy's postgresql+psycopg.
+        let scheme = scheme.split('+').next().unwrap_or_default();
         let server = || rest.strip_prefix("//").ok_or_else(|| Error::config("the URL has no `//`").help(FORMS));
         let file = |path: &str| match path.strip_prefix("//").unwrap_or(path) {
             "" | ":memory:" => Err(Error::config("the URL names no file").help(FORMS)),
@@ -28,7 +30,7 @@ impl Database {
             "postgres" | "postgresql" => {
                 Ok(Self::Postgres(oncommit_postgres::Server::parse(server()?, folder)?.into()))
             }
-            "mysql" | "mariadb" => Ok(Self::MySql(oncommit_mysql::Server::parse(server()?, folder)?.into())),
+            "mysql" | "mysql2" | "mariadb" => Ok(Self::MySql(oncommit_mysql::Server::parse(server()?, folder)?.into())),
             "clickhouse" => Ok(Self::ClickHouse(oncommit_clickhouse::Server::parse(server()?, folder)?.into())),
             "sqlite" => file(rest).map(Self::Sqlite),
             "duckdb" => {

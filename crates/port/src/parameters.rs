@@ -166,3 +166,27 @@ pub fn text_items(array: &str) -> Option<Vec<Option<String>>> {
     }
     Some(items)
 }
+
+#[test]
+fn fuzz_statements_and_parameters() {
+    let samples = [
+        &b"SET a TO 'b'; DECLARE c CURSOR FOR SELECT '{1,\"x\"}'::int[], $1; FETCH 5 FROM c"[..],
+        b"\0\x02\0\0\x40\0\0\x02\0\x0c\x13\x88",
+        b"\0\0\0\x01\0\0\0\0\0\0\0\x14\0\0\0\x01\0\0\0\x01\0\0\0\x08\0\0\0\0\0\0\0\x07",
+        b"{a,\"b\",NULL}",
+        &[1; 16],
+        &[1; 8],
+    ];
+    oncommit_fuzz::bytes(&samples, |input| {
+        let (sql, value) = (String::from_utf8_lossy(input), [Some(Bytes::copy_from_slice(input))]);
+        _ = (
+            crate::statement::split(&sql),
+            crate::literals::translate(&sql),
+            count(&sql),
+            bind(&sql, &[25], &value, &[0]),
+        );
+        for oid in [16, 17, 20, 23, 701, 1016, 1009, 1082, 1083, 1114, 1184, 1186, 1700, 2950, 3802] {
+            _ = [0, 1].map(|format| bind("SELECT $1", &[oid], &value, &[format]));
+        }
+    });
+}

@@ -135,3 +135,37 @@ impl Decoder {
         (0..length).try_for_each(|_| self.push(items, array.value()?)).map(|()| length)
     }
 }
+
+#[test]
+fn fuzz_copied_values() {
+    let (types, list) = (crate::types::Types::default(), |item: &str| [item.into(), format!("{item}[]")]);
+    let natives = [
+        "boolean",
+        "smallint",
+        "bigint",
+        "real",
+        "numeric(38,9)",
+        "numeric",
+        "text",
+        "json",
+        "jsonb",
+        "uuid",
+        "date",
+        "time without time zone",
+        "timestamp with time zone",
+        "interval",
+    ];
+    let column = |native: String| Column { native: native.clone(), ..Column::new("c", types.natural(&native)) };
+    let columns = Vec::from_iter(natives.into_iter().flat_map(list).map(column).filter(|it| types.wire(it).is_some()));
+    assert!(columns.len() > natives.len());
+    let array = b"\0\0\0\x01\0\0\0\0\0\0\0\x14\0\0\0\x02\0\0\0\x01\0\0\0\x08\0\0\0\0\0\0\0\x07\xff\xff\xff\xff";
+    oncommit_fuzz::bytes(&[&b"\0\x02\0\0\x40\0\0\x02\0\x0c\x13\x88"[..], &[1; 16], br#"["\ud83d"]"#, array], |value| {
+        for column in &columns {
+            let mut batch = oncommit_core::BatchBuilder::new(std::slice::from_ref(column));
+            if Decoder::new(column, types.wire(column).unwrap()).push(&mut batch.columns[0], Some(value)).is_some() {
+                batch.end_row(0);
+                oncommit_core::render::text(batch.take().unwrap().unwrap().column(0), 0);
+            }
+        }
+    });
+}

@@ -228,3 +228,26 @@ fn tuple<'a>(message: &mut Cursor<'a>) -> Option<Vec<Value<'a>>> {
     }
     Some(values)
 }
+
+#[test]
+fn fuzz_messages() {
+    let column = |name, native: &str, ty| Column { native: native.into(), ..Column::new(name, ty) };
+    let columns = vec![column("id", "integer", ColumnType::Int32), column("v", "text", ColumnType::Text)];
+    let tables = [Table { id: Some(7), columns, key: vec![0], ..Table::default() }];
+    let layout =
+        crate::catalog::Layout { type_ids: [("id".into(), 23), ("v".into(), 25)].into(), ..Default::default() };
+    let catalog = Catalog { layouts: [(tables[0].name.clone(), layout)].into(), ..Catalog::default() };
+    let messages: [&[u8]; 4] = [
+        b"B\0\0\0\0\0\0\0\x01\0\0\0\0\0\0\0\x01\0\0\0\x05",
+        b"R\0\0\0\x07s\0t\0d\0\x02\x01id\0\0\0\0\x17\xff\xff\xff\xff\0v\0\0\0\0\x19\xff\xff\xff\xff",
+        b"I\0\0\0\x07N\0\x02b\0\0\0\x04\0\0\0\x01b\0\0\0\x01a",
+        b"U\0\0\0\x07K\0\x02b\0\0\0\x04\0\0\0\x01nN\0\x02b\0\0\0\x04\0\0\0\x02u",
+    ];
+    let read = |stream: &[u8]| {
+        let mut reader = Reader::new(Snapshot::parse("9:9:").unwrap(), None);
+        stream.split(|byte| *byte == b'|').try_for_each(|message| reader.read(message, &tables, &catalog).map(drop))?;
+        reader.take()
+    };
+    assert_eq!(read(&messages.join(&b'|')).unwrap().len(), 2);
+    oncommit_fuzz::bytes(&[messages.join(&b'|')], |stream| _ = read(stream));
+}

@@ -13,7 +13,7 @@ use tokio_postgres::config::{ChannelBinding, TargetSessionAttrs};
 use crate::locks;
 use crate::tls::Tls;
 
-const OPTIONS: [&str; 14] = [
+const OPTIONS: [&str; 16] = [
     "host",
     "port",
     "user",
@@ -28,6 +28,8 @@ const OPTIONS: [&str; 14] = [
     "application_name",
     "options",
     "target_session_attrs",
+    "schema",
+    "currentSchema",
 ];
 
 #[derive(Clone)]
@@ -65,7 +67,9 @@ impl Server {
         let database = setting("dbname", &address.database, "PGDATABASE").or_else(|| user.clone());
         user.as_ref().map(|user| config.user(user));
         database.as_ref().map(|database| config.dbname(database));
-        setting("options", &None, "PGOPTIONS").map(|options| config.options(options));
+        let schema = address.option("schema").or(address.option("currentSchema")).filter(|schema| *schema != "public");
+        let path = schema.map(|schema| format!("-c search_path={}", schema.replace('\\', r"\\").replace(' ', r"\ ")));
+        setting("options", &path, "PGOPTIONS").map(|options| config.options(options));
         if address.option("channel_binding") == Some("require") {
             config.channel_binding(ChannelBinding::Require);
         }
@@ -78,7 +82,8 @@ impl Server {
 
         let file = |name, variable| setting(name, &None, variable).map(|path| address.path(&path));
         let files = [file("sslrootcert", "PGSSLROOTCERT"), file("sslcert", "PGSSLCERT"), file("sslkey", "PGSSLKEY")];
-        let tls = Tls::new(setting("sslmode", &None, "PGSSLMODE").as_deref(), files)?;
+        let foreign = address.foreign_tls().map(|checks| if checks { "verify-full" } else { "require" }.into());
+        let tls = Tls::new(setting("sslmode", &foreign, "PGSSLMODE").as_deref(), files)?;
         let is_local = hosts.iter().all(|(host, _)| host.starts_with('/'));
         config
             .ssl_mode(tls.negotiation(is_local))

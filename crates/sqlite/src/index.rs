@@ -92,3 +92,13 @@ fn expressions_and_conditions_come_out_whole() {
     let sql = "CREATE UNIQUE INDEX \"a(b\" ON [t,(] (substr(a, 1, 2) DESC, /* ) */ b || ',)') where c IN (1, 2) -- why";
     assert_eq!(parse(sql), (vec!["substr(a, 1, 2)".into(), "b || ',)'".into()], Some("c IN (1, 2)".into())));
 }
+
+#[test]
+fn fuzz_tokens() {
+    oncommit_fuzz::text(
+        &["CREATE UNIQUE INDEX [a b] ON \"t\"\"\" (lower(`x`) /* y */ DESC) WHERE z = 'it''s' -- w"],
+        |sql| {
+            assert!(tokens(sql).count() <= sql.len());
+        },
+    );
+}

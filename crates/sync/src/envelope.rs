@@ -113,3 +113,16 @@ pub fn read(on: &str, key: &str, body: &[u8], offset: i64) -> Result<Result<Even
         resolves,
     }))
 }
+
+#[test]
+fn fuzz_events() {
+    let put = r#"{"specversion":"1.0","id":"1","source":"/a","type":"oncommit.put","data":{"fields":{"x":1.50,"y":["z"],"t":"2027-01-05T10:00:00+00:00"},"seq":12,"base":30}}"#;
+    let seed = r#"{"specversion":"1.0","id":"1","source":"/a","type":"oncommit.seed","data":{"state":{"fields":{"x":[1,5,"b"]},"seqs":{"b":7}},"resolves":[5,"loser"]}}"#;
+    assert!([put, seed].iter().all(|body| matches!(read("events.k", "k", body.as_bytes(), 9), Ok(Ok(_)))));
+    oncommit_fuzz::bytes(&[put, seed], |body| {
+        if let Ok(Ok(event)) = read("events.k", "k", body, 9) {
+            State::default().apply(&event, 40, &crate::rule::Policy::default());
+            write("top", "k", &event, 9).unwrap();
+        }
+    });
+}

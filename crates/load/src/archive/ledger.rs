@@ -99,12 +99,11 @@ impl<'a> Ledger<'a> {
         self.connection().execute(&insert).map(|_| version)
     }
 
-    /// Forgets the versions that were noted, and gives them.
-    pub fn take_drafts(&self) -> Result<Vec<i64>> {
-        let drafts = format!("FROM {} WHERE id < {}", self.table("holds"), Hold::Fence as i64);
-        let versions =
-            self.connection().select(&format!("SELECT id {drafts}"))?.iter().map(|row| -row.int(0)).collect();
-        self.connection().execute(&format!("DELETE {drafts}")).map(|_| versions)
+    /// The versions that were noted and never entered. They are kept, since a process that stalled may
+    /// yet write such a file.
+    pub fn drafts(&self) -> Result<Vec<i64>> {
+        let select = format!("SELECT id FROM {} WHERE id < {}", self.table("holds"), Hold::Fence as i64);
+        Ok(self.connection().select(&select)?.iter().map(|row| -row.int(0)).collect())
     }
 
     /// Those written after `version`, by batch.
@@ -144,7 +143,9 @@ impl<'a> Ledger<'a> {
             format!("({version}, {batch}, {}, {rows}, {checksum}, {})", part(file), literal(&layout.json()))
         };
         let insert = |files| format!("INSERT INTO {} VALUES {}", self.table("ledger"), list(files, row));
-        self.connection().execute_all(&files.chunks(100).map(insert).collect::<Vec<_>>())
+        let undraft = |file: &File| format!("DELETE FROM {} WHERE id = -{}", self.table("holds"), file.version);
+        self.connection()
+            .execute_all(&files.chunks(100).map(insert).chain(files.first().map(undraft)).collect::<Vec<_>>())
     }
 
     pub fn strike(&self, file: &File) -> Result<()> {

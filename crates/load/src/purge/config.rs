@@ -103,3 +103,10 @@ impl<'a> PurgeEntry<'a> {
         format!("[purges.{}]", self.name)
     }
 }
+
+#[test]
+fn fuzz_ages_and_schedules() {
+    oncommit_fuzz::text(&["90d", "2y 6mo", "P1Y", "*/5 2 1-3 * mon"], |text| {
+        _ = (text.parse::<Age>().map(|age| age.ahead()), Schedule::try_from(text.to_owned()));
+    });
+}

@@ -13,6 +13,7 @@ mod family;
 mod haul;
 mod holder;
 mod restore;
+mod scout;
 mod site;
 mod sweep;
 mod upkeep;

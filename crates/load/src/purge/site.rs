@@ -23,7 +23,7 @@ pub fn settle(ledger: &Ledger, folder: &Folder) -> Result<Vec<Found>> {
     // Listed first: should we stall and lose the lock, our successor's files are then not among them.
     let (listed, mut unknown) = (folder.list()?, Vec::new());
     ledger.change(|| {
-        let (files, drafts) = (ledger.files(0)?, ledger.take_drafts()?);
+        let (files, drafts) = (ledger.files(0)?, ledger.drafts()?);
         let files: HashMap<_, _> = files.iter().map(|it| ((it.batch, folder_name(&it.layout.table)), it)).collect();
         for found in &listed {
             match (files.get(&(found.batch, found.table.clone())), found.pending) {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, TimestampMicrosecondArray};
@@ -14,15 +15,17 @@ use oncommit_core::*;
 use super::PurgeEntry;
 use super::family::{Family, is_discarded};
 use super::haul::{Haul, Hauler};
+use super::scout::Scout;
 use super::site::Site;
 use super::witness::{self, Witness};
 use crate::archive::ledger::{Hold, Ledger};
 use crate::archive::{File, Layout};
 use crate::copy::moments;
 use crate::keyset::Keyset;
-use crate::session::Failure;
+use crate::session::{Attempt, Failure};
 
 const FIRST_PARENTS: usize = 100;
+const SCOUTED_PARENTS: usize = 1000;
 const MOST_PARENTS: usize = 20_000;
 const BYTES_PER_BATCH: usize = 32 << 20;
 const KEYS_PER_DELETE: usize = 10_000;
@@ -30,6 +33,9 @@ const KEYS_PER_DELETE: usize = 10_000;
 const LOCK_TIMES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(50)];
 /// And for so many round trips more, which a batch makes however few its rows.
 const ROUND_TRIPS: u32 = 20;
+
+/// Some parents' rows, and the owners that some warehouse does not hold as they are.
+type Compared = (Haul, HashMap<u64, Error>);
 
 #[derive(Default)]
 pub struct Tally {
@@ -106,24 +112,38 @@ impl<'a> Sweep<'a> {
     }
 
     fn pass(&mut self, expected: u64) -> Result<Tally> {
+        let (entry, mode) = (self.site.entry, self.mode);
+        thread::scope(|scope| {
+            let scout = Scout::spawn(scope, move |errands| {
+                let site = Site::open(entry).ok();
+                let sweep = site.as_ref().and_then(|site| Sweep::new(site, mode).ok());
+                errands.run(|keys| {
+                    sweep.as_ref().and_then(|it| Some((it.family.version.clone(), it.compare(keys).ok()?)))
+                });
+            });
+            self.lead(scout, expected)
+        })
+    }
+
+    fn lead(&mut self, mut scout: Scout<(String, Compared)>, expected: u64) -> Result<Tally> {
         let going = self.family.members.iter().map(|member| (member.table.name.clone(), 0)).collect();
         let mut tally = Tally { going, staying: self.undue()? };
         let verb = if self.mode == Mode::Purge { "purging" } else { "checking" };
         let progress = Progress::new(format!("{}: {verb} {}", self.site.entry.name, self.family.root().name), expected);
         let (mut after, mut size) = (None, FIRST_PARENTS);
         loop {
-            stop::check()?;
-            if self.mode != Mode::Rehearsal {
-                let (start, name) = (Instant::now(), self.site.entry.name);
-                if self.site.ledger().get(Hold::Paused)? > 0 {
-                    return Err(Error::refused("it is paused").help(format!("run `oncommit resume {name}`")));
-                }
-                self.round_trip = self.round_trip.min(start.elapsed());
-            }
-            let outcome = self.next_keys(after.as_ref(), size).and_then(|keys| {
-                size = keys.len();
+            stop::check().and_then(|()| self.heed_pause())?;
+            let (scouted_keys, scouted) = scout.recall().unzip();
+            let keys = scouted_keys.map_or_else(|| self.next_keys(after.as_ref(), size), Ok);
+            let outcome = keys.and_then(|keys| {
                 let Some(last) = keys.last().filter(|last| after.as_ref() != Some(last)) else { return Ok(None) };
-                let growth = match self.batch(&keys, &mut tally) {
+                let compared = scouted.flatten().filter(|(version, (haul, _))| self.is_current(version, haul));
+                // It reads while we delete, or else each of us takes every other batch.
+                if self.may_read_ahead(size) && (self.mode == Mode::Purge || compared.is_none()) {
+                    scout.send(self.next_keys(Some(last), size)?);
+                }
+                size = keys.len();
+                let growth = match self.batch(&keys, compared.map(|(_, compared)| compared), &mut tally) {
                     // The application has one of these rows in hand. Halving finds which.
                     Err(Failure::Load(error)) if error.kind == Kind::Busy && size > 1 => return Ok(Some(0.5)),
                     Err(Failure::Load(error)) if error.kind == Kind::Busy => {
@@ -133,6 +153,7 @@ impl<'a> Sweep<'a> {
                     growth => growth?,
                 };
                 after = Some(last.clone());
+                scout.keep();
                 progress.add(size);
                 Ok(Some(growth))
             });
@@ -143,9 +164,30 @@ impl<'a> Sweep<'a> {
                 Err(failure) => return Err(failure.into()),
             }
             if self.site.source.catalog_version()? != self.family.version {
+                scout.recall();
                 *self = Self::new(self.site, self.mode)?;
             }
         }
+    }
+
+    fn heed_pause(&mut self) -> Result<()> {
+        let (start, name) = (Instant::now(), self.site.entry.name);
+        if self.mode != Mode::Rehearsal && self.site.ledger().get(Hold::Paused)? > 0 {
+            return Err(Error::refused("it is paused").help(format!("run `oncommit resume {name}`")));
+        }
+        self.round_trip = self.round_trip.min(start.elapsed());
+        Ok(())
+    }
+
+    /// A small purge is not worth another connection, and on SQLite a reader may hold up our commit.
+    fn may_read_ahead(&self, size: usize) -> bool {
+        size >= SCOUTED_PARENTS && !self.site.source.writer().writes_alone()
+    }
+
+    /// Whether the scout read these rows as we would, with no migration or widened column between us.
+    fn is_current(&self, version: &str, haul: &Haul) -> bool {
+        let schemas = self.family.members.iter().map(|member| schema_of(&member.table.columns));
+        version == self.family.version && schemas.eq(haul.parts.iter().map(|part| part.rows.schema()))
     }
 
     fn undue(&self) -> Result<IndexMap<String, u64>> {
@@ -164,7 +206,7 @@ impl<'a> Sweep<'a> {
         Ok(reasons.into_iter().zip(counts).filter_map(counted).collect())
     }
 
-    fn next_keys(&self, after: Option<&Key>, size: usize) -> std::result::Result<Vec<Key>, Failure> {
+    fn next_keys(&self, after: Option<&Key>, size: usize) -> Attempt<Vec<Key>> {
         let (root, mut keys) = (self.family.root(), Vec::new());
         let keyset = Keyset { writer: self.site.source.writer(), table: root, prefix: "" };
         let (key, after) = (keyset.names(), after.map_or(String::new(), |key| format!(" AND {}", keyset.after(key))));
@@ -189,8 +231,7 @@ impl<'a> Sweep<'a> {
         Hauler { source: &*self.site.source, family: &self.family, due: &self.due, keys, locks }
     }
 
-    /// Reads these parents' rows, and says which owners some warehouse does not hold as they are.
-    fn compare(&self, keys: &[Key]) -> std::result::Result<(Haul, HashMap<u64, Error>), Failure> {
+    fn compare(&self, keys: &[Key]) -> Attempt<Compared> {
         let (source, hauler) = (&self.site.source, self.hauler(keys, false));
         source.begin()?;
         let compared = hauler.haul().and_then(|haul| {
@@ -211,8 +252,8 @@ impl<'a> Sweep<'a> {
     }
 
     /// Says by how much the next batch should grow.
-    fn batch(&mut self, keys: &[Key], tally: &mut Tally) -> std::result::Result<f64, Failure> {
-        let (mut haul, mut doubts) = self.compare(keys)?;
+    fn batch(&mut self, keys: &[Key], compared: Option<Compared>, tally: &mut Tally) -> Attempt<f64> {
+        let (mut haul, mut doubts) = compared.map_or_else(|| self.compare(keys), Ok)?;
         if !doubts.is_empty() && self.mode != Mode::Rehearsal {
             // A row that has not changed, and that catching up does not mend, is wrong in the warehouse.
             let before = haul.signatures();

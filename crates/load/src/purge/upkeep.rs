@@ -165,9 +165,11 @@ pub fn adopt(entry: PurgeEntry, adoption: Adoption) -> Result<()> {
         return Ok(());
     }
     let _lock = site.ledger().lock()?;
+    // As in `settle`, a successor's files are not among these.
+    let earlier: Vec<_> = site.folder.list()?.into_iter().filter(|it| it.pending.is_some()).map(|it| it.path).collect();
     site.install().and_then(|()| settle(&site.ledger(), &site.folder))?;
     let (pending, named): (Vec<_>, _) = site.folder.list()?.into_iter().partition(|found| found.pending.is_some());
-    pending.iter().try_for_each(|found| site.folder.remove(found))?;
+    pending.iter().filter(|found| earlier.contains(&found.path)).try_for_each(|found| site.folder.remove(found))?;
     enrol::enrol(&site, &named, Some(adoption))
 }
 

@@ -244,3 +244,30 @@ fn other_value(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Op
         _ => None,
     }
 }
+
+#[test]
+fn fuzz_rows() {
+    let logged = [
+        ("int", MYSQL_TYPE_LONG, &[][..], &b"\x01\0\0\0"[..]),
+        ("varchar(9)", MYSQL_TYPE_VARCHAR, &[9, 0], b"\x01a"),
+        ("decimal(4,2)", MYSQL_TYPE_NEWDECIMAL, &[4, 2], b"\x8c\x32"),
+        ("timestamp(2)", MYSQL_TYPE_TIMESTAMP2, &[2], b"\x40\0\0\0\x05"),
+        ("datetime", MYSQL_TYPE_DATETIME2, &[0], b"\x99\xa0\x42\0\0"),
+        ("time", MYSQL_TYPE_TIME2, &[0], b"\x80\x10\0"),
+        ("enum('x','y')", MYSQL_TYPE_ENUM, &[247, 1], b"\x02"),
+        ("json", MYSQL_TYPE_JSON, &[1], b"\x08\x02\x01\0\x07\0\x05\x01\0"),
+    ];
+    let column = |native: &str| Column { native: native.into(), ..Column::new(native, Native(native).natural()) };
+    let layout = Layout {
+        columns: logged.iter().map(|(_, ty, metadata, _)| (*ty, metadata.to_vec())).collect(),
+        parts: (0..logged.len()).map(Some).collect(),
+        wanted: logged.iter().map(|(native, ..)| column(native)).collect(),
+        key: vec![0],
+        wants_rows: true,
+    };
+    let insert = [&b"\0\0\x02\0\x08\xff\0"[..], &logged.map(|(.., value)| value).concat()].concat();
+    assert_eq!(layout.read(RowsKind::of(30).unwrap(), &insert, |key, _, _| assert_eq!(key, [Part::Int(1)])), Some(()));
+    oncommit_fuzz::bytes(&[insert], |event| {
+        (0..=171).filter_map(RowsKind::of).for_each(|kind| _ = layout.read(kind, event, |_, _, _| ()))
+    });
+}

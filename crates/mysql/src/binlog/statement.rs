@@ -69,3 +69,11 @@ fn what_is_not_known_to_be_harmless_is_a_write() {
     assert_eq!(Statement::of("SELECT `shop`.`f`()"), Statement::Write);
     assert!(names("truncate `orders`", "orders") && !names("truncate old_orders", "orders"));
 }
+
+#[test]
+fn fuzz_statements_and_gtids() {
+    let gtids = "3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5:7:tag:1-3";
+    oncommit_fuzz::text(&["/*!40000 # x\n XA COMMIT X'78' */", gtids, "0-1-5,1-2-9"], |text| {
+        _ = (Statement::of(text), [true, false].map(|is_mariadb| super::gtids::Gtids::parse(text, is_mariadb)));
+    });
+}

@@ -54,6 +54,34 @@ fn tls_is_checked_as_the_mode_says(rig: Rig) {
     }
 }
 
+on!(urls_work_as_hosts_and_frameworks_hand_them_out: postgres_triggers, mysql_log);
+fn urls_work_as_hosts_and_frameworks_hand_them_out(rig: Rig) {
+    let rig = with_t(rig);
+    let place = rig.source.url().split_once(':').unwrap().1.to_owned();
+    let forms = rig.pick(
+        [
+            "jdbc:postgresql:@?currentSchema=public",
+            "postgresql+psycopg:@?sslmode=require&gssencmode=disable",
+            "postgres:@?schema=public&connection_limit=5",
+        ],
+        [
+            "jdbc:mysql:@?useSSL=false&serverTimezone=UTC",
+            "mysql+pymysql:@?charset=utf8mb4",
+            "mysql2:@?reconnect=true&tls=skip-verify",
+        ],
+        [""; 3],
+    );
+    for form in forms {
+        rig.configure_from(&form.replace('@', &place), "");
+        rig.load().says("up to date");
+    }
+    // No public authority has signed this server's certificate.
+    for asks in ["ssl=true", "sslaccept=strict", "ssl={'rejectUnauthorized':true}"] {
+        rig.configure_from(&format!("{}?{asks}", rig.source.url()), "");
+        rig.oncommit("run --once").exits(1).says("certificate");
+    }
+}
+
 on!(a_unix_socket_will_do: postgres_log, mysql_log);
 fn a_unix_socket_will_do(rig: Rig) {
     let (name, server) = (&rig.source.name, rig.source.server());

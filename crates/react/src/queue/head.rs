@@ -84,6 +84,15 @@ impl Queue<'_> {
         Ok(format!("{} {}", self.source.identity()?, self.outbox().birthmark(self.entry)?))
     }
 
+    fn succeeds(&self, known: &str) -> Result<bool> {
+        Ok(match self.source.succession(known)? {
+            Succession::None => false,
+            // Servers can share an id, but a copy's table was made at another time.
+            Succession::SameId => known != self.identity()? && known.ends_with(&self.outbox().birthmark(self.entry)?),
+            Succession::Promoted => true,
+        })
+    }
+
     pub(super) fn christen(&self) -> Result<()> {
         if self.has_run()? {
             return Ok(());
@@ -103,7 +112,7 @@ impl Queue<'_> {
         let proved = fs::read_to_string(self.proof(head.epoch)).ok().and_then(|beat| beat.trim().parse().ok());
         // Another worker may have beaten since the head was read.
         let is_behind = proved > Some(head.beat) && proved > Some(self.head()?.beat);
-        if is_behind || head.identity != self.identity()? && !self.source.succeeds(&head.identity)? {
+        if is_behind || head.identity != self.identity()? && !self.succeeds(&head.identity)? {
             return Err(self.stranger());
         }
         Ok(head)
@@ -120,7 +129,7 @@ impl Queue<'_> {
         static UNWRITABLE: Once = Once::new();
         self.connection().execute(&self.update_head("beat = beat + 1"))?;
         let head = self.head()?;
-        if self.source.succeeds(&head.identity)? {
+        if self.succeeds(&head.identity)? {
             self.connection().execute(&self.update_head(&format!("identity = {}", literal(&self.identity()?))))?;
         }
         let path = self.proof(head.epoch);

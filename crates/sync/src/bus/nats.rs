@@ -84,7 +84,9 @@ fn unmade(error: CreateStreamError) -> Error {
 
 async fn connect(address: &Address, is_tls: bool) -> Result<Client> {
     let file = |name| address.option(name).map(|path| address.path(path));
-    let mut options = ConnectOptions::new().name("oncommit").require_tls(is_tls || file("ca").is_some());
+    let mut options = ConnectOptions::new()
+        .name("oncommit")
+        .require_tls(is_tls || file("ca").is_some() || address.foreign_tls().is_some());
     match (address.user.clone(), address.password.clone(), address.option("token")) {
         (Some(user), Some(password), _) => options = options.user_and_password(user, password),
         (.., Some(token)) => options = options.token(token.into()),
