@@ -126,6 +126,17 @@ pub fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback())
 }
 
+/// Whether the way to it may lead over the internet, as far as its name tells.
+pub fn is_public(host: &str) -> bool {
+    const PRIVATE: [&str; 7] = ["internal", "local", "localhost", "localdomain", "lan", "svc", "arpa"];
+    match host.parse() {
+        Ok(IpAddr::V4(it)) => !(it.is_private() || it.is_loopback() || it.is_link_local() || it.is_unspecified()),
+        Ok(IpAddr::V6(it)) => !(it.is_unique_local() || it.is_loopback() || it.is_unicast_link_local()),
+        Err(_) if host.starts_with('/') => false,
+        Err(_) => host.to_lowercase().rsplit_once('.').is_some_and(|(_, last)| !PRIVATE.contains(&last)),
+    }
+}
+
 fn is_foreign(name: &str) -> bool {
     FOREIGN.contains(&name) || ASKS_FOR_TLS.contains(&name)
 }
@@ -162,6 +173,13 @@ fn awkward_urls_parse() {
     assert_eq!(pasted.option("user"), Some("a@b"));
     assert_eq!(Address::without_password("x://db:1/shop?password=p&user=a@b"), "x://db:1/shop?user=a@b");
     assert_eq!(parse("app@/my%20shop?host=/run").database.as_deref(), Some("my shop"));
+}
+
+#[test]
+fn a_name_tells_whether_a_host_is_public() {
+    let private = ["db", "db.INTERNAL", "/run/my.db", "10.0.0.7", "127.0.0.2", "::1", "fd00::7"];
+    assert!(!private.into_iter().any(is_public));
+    assert!(["db.example.com", "db.example.com.", "203.0.113.7", "2001:db8::7"].into_iter().all(is_public));
 }
 
 #[test]

@@ -36,7 +36,7 @@ mod value;
 mod warehouse;
 mod writer;
 
-pub use address::{Address, bracketed, first_to_answer, is_loopback};
+pub use address::{Address, bracketed, first_to_answer, is_loopback, is_public};
 pub use builder::{BatchBuilder, Builder};
 pub use column::{Column, ColumnType, DATE_INFINITY, TIMESTAMP_INFINITY, schema_of};
 pub use connection::{Connection, Row, transaction};

@@ -48,10 +48,8 @@ pub trait Warehouse: Connection + Send {
 
     fn unlock(&self, name: &str) -> Result<()>;
 
-    /// Whether another connection has that lock.
-    fn is_locked(&self, name: &str) -> Result<bool> {
-        if self.lock(name, Duration::ZERO)? { self.unlock(name).map(|()| false) } else { Ok(true) }
-    }
+    /// Whether another connection has that lock. Two processes that ask at once must not see each other.
+    fn is_locked(&self, name: &str) -> Result<bool>;
 
     /// Sees to it that what this transaction removes leaves the warehouse's files, where we keep those.
     fn scrub(&self) -> Result<()> {

@@ -197,6 +197,10 @@ impl Warehouse for DuckDb {
         self.ask(Request::Unlock(name.into())).map(drop)
     }
 
+    fn is_locked(&self, name: &str) -> Result<bool> {
+        if self.lock(name, Duration::ZERO)? { self.unlock(name).map(|()| false) } else { Ok(true) }
+    }
+
     /// A guest that stayed would keep its host from ending.
     fn reusable(&self) -> bool {
         self.hold.as_ref().is_some_and(|hold| !hold.is_broken.load(Relaxed) && !hold.is_spent.load(Relaxed))

@@ -38,6 +38,8 @@ pub struct Outcome {
     pub copied_tables: usize,
     pub copied_rows: u64,
     pub stops: Vec<Error>,
+    /// Not counting the wait for its turn.
+    pub took: Duration,
 }
 
 /// What a snapshot led to.
@@ -58,6 +60,7 @@ struct Batch<'s, 'a> {
 pub fn run(session: &mut Session) -> Result<Outcome> {
     let warehouse = session.warehouse.clone();
     let _turn = Lock::take(&*warehouse, &lock::turn(session.entry.name))?;
+    let start = Instant::now();
     session.open_books()?;
     if session.head.paused {
         return Ok(Outcome { paused: true, ..Outcome::default() });
@@ -68,7 +71,7 @@ pub fn run(session: &mut Session) -> Result<Outcome> {
     let mut batch = Batch { session, copies: Copies::default(), altered: HashSet::new() };
     let outcome = batch.finish(&*warehouse);
     let swept = copy::sweep(&*warehouse, batch.session.entry.name, &batch.copies.created);
-    outcome.and_then(|outcome| swept.map(|()| outcome))
+    outcome.and_then(|outcome| swept.map(|()| Outcome { took: start.elapsed(), ..outcome }))
 }
 
 impl Batch<'_, '_> {

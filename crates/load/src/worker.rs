@@ -83,14 +83,13 @@ impl<'a> Worker<'a> {
             Some(session) => session,
             none => none.insert(Session::open(entry, Access::Write).inspect_err(|_| self.roll.doubt())?),
         };
-        let start = Instant::now();
         match batch::run(session) {
             Ok(outcome) => {
                 meter::add(entry.name, &entry.load.from, outcome.changes + outcome.copied_rows);
                 if outcome.copied_tables > 0 {
                     let (tables, rows) =
                         (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));
-                    tracing::info!("{}: copied {tables}, {rows}, in {:.1?}", entry.name, start.elapsed());
+                    tracing::info!("{}: copied {tables}, {rows}, in {:.1?}", entry.name, outcome.took);
                 }
                 Ok(outcome)
             }
@@ -189,7 +188,6 @@ impl<'a> Worker<'a> {
                 self.stand_by()?;
                 is_announced = false;
             }
-            let start = Instant::now();
             let outcome = self.next_batch()?;
             if !outcome.paused && !std::mem::replace(&mut is_announced, true) {
                 tracing::info!("{}: following {} into {}", self.entry.name, self.entry.load.from, self.entry.load.to);
@@ -206,7 +204,7 @@ impl<'a> Worker<'a> {
             // the application half of its server.
             let rest = match outcome {
                 Outcome { paused: true, .. } => PAUSED,
-                Outcome { published: true, copied_tables: 0, .. } => start.elapsed().min(Duration::from_secs(60)),
+                Outcome { published: true, copied_tables: 0, took, .. } => took.min(Duration::from_secs(60)),
                 _ => IDLE,
             };
             match self.await_news(rest, outcome.paused, &mut worked) {

@@ -219,9 +219,8 @@ fn refusal(error: mysql::Error) -> Error {
         _ if lacks_tls => {
             Error::refused("it has no TLS").help("set TLS up on the server, or change ssl-mode in the URL")
         }
-        error if error.message.contains("certificate") => {
-            Error::refused(error.message).help("check ssl-mode and ssl-ca in the URL, and the host's name")
-        }
+        error if error.message.contains("certificate") => Error::refused(error.message)
+            .help("check the host's name, give its authority as ?ssl-ca=FILE, or choose another ssl-mode"),
         Error { kind: Kind::Lost, message, .. } => {
             Error::unavailable(message).help("see that the server is up, and the host and port in the URL")
         }

@@ -52,6 +52,10 @@ impl MySql {
         self.execute(&format!("DO release_lock({})", self.lock_name(name))).map(drop)
     }
 
+    pub fn is_locked(&self, name: &str) -> Result<bool> {
+        Ok(self.select_one(&format!("SELECT is_used_lock({}) <> connection_id()", self.lock_name(name)))?.flag(0))
+    }
+
     pub fn locker(&self, name: &str) -> Result<Option<String>> {
         let lock = self.lock_name(name);
         let found = self

@@ -106,6 +106,7 @@ fn tls(address: &Address) -> Result<(Option<SslOpts>, bool)> {
         Some("disabled" | "disable") => (None, false),
         // The driver always trusts the public authorities too, so only the name proves anything.
         Some("verify_ca" | "verify_identity" | "verify_full") => (Some(checked), false),
+        None if address.hosts.iter().any(|(host, _)| oncommit_core::is_public(host)) => (Some(checked), false),
         None | Some("required" | "require") if file("ssl-ca").is_some() => (Some(checked), false),
         Some("required" | "require") => (Some(unchecked), false),
         None | Some("preferred" | "prefer") => (Some(unchecked), true),

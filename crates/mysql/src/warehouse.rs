@@ -142,6 +142,10 @@ impl Warehouse for MySqlWarehouse {
     fn unlock(&self, name: &str) -> Result<()> {
         self.mysql.unlock(name)
     }
+
+    fn is_locked(&self, name: &str) -> Result<bool> {
+        self.mysql.is_locked(name)
+    }
 }
 
 fn is_binary(column: &mysql::Column) -> bool {

@@ -244,9 +244,8 @@ fn refusal(error: tokio_postgres::Error) -> Error {
         _ if cause.contains("does not allow writes") => {
             Error::unavailable("it is a standby").help("promote it, or add the primary's host to the URL")
         }
-        _ if cause.contains("certificate") || cause.contains("support TLS") => {
-            Error::refused(cause).help("check sslmode and sslrootcert in the URL, and the host's name")
-        }
+        _ if cause.contains("certificate") || cause.contains("support TLS") => Error::refused(cause)
+            .help("check the host's name, give its authority as ?sslrootcert=FILE, or choose another sslmode"),
         Error { kind: Kind::Lost, .. } => {
             Error::unavailable(cause).help("see that the server is up, and the host and port in the URL")
         }

@@ -46,6 +46,12 @@ impl Postgres {
         self.execute(&format!("SELECT pg_advisory_unlock({})", id(name))).map(drop)
     }
 
+    pub fn is_locked(&self, name: &str) -> Result<bool> {
+        let probe =
+            "SELECT CASE WHEN pg_try_advisory_lock_shared(ID) THEN NOT pg_advisory_unlock_shared(ID) ELSE true END";
+        Ok(self.select_one(&probe.replace("ID", &id(name).to_string()))?.flag(0))
+    }
+
     pub fn locker(&self, name: &str) -> Result<Option<String>> {
         let found = self.select(&format!(
             "SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)

@@ -83,7 +83,8 @@ impl Server {
         let file = |name, variable| setting(name, &None, variable).map(|path| address.path(&path));
         let files = [file("sslrootcert", "PGSSLROOTCERT"), file("sslcert", "PGSSLCERT"), file("sslkey", "PGSSLKEY")];
         let foreign = address.foreign_tls().map(|checks| if checks { "verify-full" } else { "require" }.into());
-        let tls = Tls::new(setting("sslmode", &foreign, "PGSSLMODE").as_deref(), files)?;
+        let safe = hosts.iter().any(|(host, _)| oncommit_core::is_public(host)).then_some("verify-full");
+        let tls = Tls::new(setting("sslmode", &foreign, "PGSSLMODE").as_deref().or(safe), files)?;
         let is_local = hosts.iter().all(|(host, _)| host.starts_with('/'));
         config
             .ssl_mode(tls.negotiation(is_local))

@@ -161,6 +161,10 @@ impl Warehouse for PostgresWarehouse {
     fn unlock(&self, name: &str) -> Result<()> {
         self.postgres.unlock(name)
     }
+
+    fn is_locked(&self, name: &str) -> Result<bool> {
+        self.postgres.is_locked(name)
+    }
 }
 
 fn notation(ty: &Type) -> Notation {

@@ -137,7 +137,8 @@ impl Running {
 
     pub fn finish(mut self) -> Output {
         eventually(true, || self.child.try_wait().unwrap().is_some());
-        Output { code: self.child.wait().unwrap().code(), stdout: String::new(), stderr: self.log() }
+        let status = self.child.wait().unwrap();
+        Output { code: status.code(), stdout: status.to_string(), stderr: self.log() }
     }
 }
 

@@ -11,6 +11,7 @@ use mysql::consts::ColumnType::{self as Logged, *};
 use mysql_common::io::ParseBuf;
 use oncommit_core::{Column, ColumnType, Key, Part, Removal, Table, render, sql};
 
+use super::json;
 use super::kinds::{RowsKind, Verb};
 use crate::types::Native;
 
@@ -234,11 +235,11 @@ fn other_value(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Op
             let chosen = labels.filter(|(_, bit)| little_endian(value) >> bit & 1 == 1);
             Some(Part::Text(sql::join(chosen, ",", |(label, _)| label)))
         }
-        MYSQL_TYPE_TIME2 | MYSQL_TYPE_JSON => match decoded()?.try_into().ok()? {
+        MYSQL_TYPE_JSON => json::text(value).map(Part::Text),
+        MYSQL_TYPE_TIME2 => match decoded()?.try_into().ok()? {
             Value::Time(false, 0, hour, minute, second, micros) => {
                 Some(Part::Text(format!("{hour:02}:{minute:02}:{second:02}.{micros:06}")))
             }
-            Value::Bytes(document) => String::from_utf8(document).ok().map(Part::Text),
             _ => None,
         },
         _ => None,

@@ -10,6 +10,7 @@
 
 mod gtids;
 mod images;
+mod json;
 mod kinds;
 mod reader;
 mod statement;

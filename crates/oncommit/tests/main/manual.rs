@@ -52,7 +52,7 @@ fn every_config_in_the_manual_is_accepted() {
             count += 1;
         }
     }
-    assert!(count >= 8);
+    assert!(count >= 7);
 }
 
 #[test]

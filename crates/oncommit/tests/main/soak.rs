@@ -132,7 +132,7 @@ impl Soak {
                 let placed = format!("{}-{:02}-01", if id % 2 == 0 { 2001 } else { 2999 }, dice.u8(1..=12));
                 format!(
                     "INSERT INTO orders (id, placed, total) VALUES ({id}, '{placed}', {amount} + 1); INSERT INTO items VALUES ({id}, 1, {amount}), ({id}, 2, 1);
-                     INSERT INTO journal VALUES ({id}, {amount} + 1, {amount} + 1)"
+                     INSERT INTO journal (id, first_total, total) VALUES ({id}, {amount} + 1, {amount} + 1)"
                 )
             }
         };

@@ -3,11 +3,12 @@
 mod context;
 mod filters;
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, Output, State, UndefinedBehavior, Value};
+use minijinja::{AutoEscape, Environment, ErrorKind, Output, State, UndefinedBehavior, Value};
 use oncommit_core::{Error, Result, read_text};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -16,6 +17,7 @@ use crate::ReactionEntry;
 
 /// Steps of the template engine: far more than a digest of the largest size takes.
 const FUEL: u64 = 20_000_000;
+const MOST_BYTES: usize = 10 << 20;
 
 pub const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const IN_PATH: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'%');
@@ -25,6 +27,22 @@ const IN_ADDRESS: &AsciiSet = &CONTROLS.add(b',').add(b';').add(b'<').add(b'>').
 pub struct Templates {
     environment: Environment<'static>,
     files: Vec<(PathBuf, Option<SystemTime>)>,
+}
+
+struct Capped(Vec<u8>);
+
+impl io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MOST_BYTES {
+            Err(io::ErrorKind::FileTooLarge.into())
+        } else {
+            self.0.write(bytes)
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -80,7 +98,14 @@ impl Templates {
     /// Empty where the config has no such key.
     pub fn render(&self, key: &str, context: &Context) -> Result<String> {
         let Ok(template) = self.environment.get_template(key) else { return Ok(String::new()) };
-        template.render(context.value()).map_err(|error| explain(&error))
+        let mut text = Capped(Vec::new());
+        match template.render_captured_to(context.value(), &mut text) {
+            Ok(_) => Ok(String::from_utf8_lossy(&text.0).into_owned()),
+            Err(error) if error.kind() == ErrorKind::WriteFailure => {
+                Err(Error::refused(format!("{key} gives more than 10 MB of text")).help("shorten its loops"))
+            }
+            Err(error) => Err(explain(&error)),
+        }
     }
 
     /// A template up to where a message can change it, and whether that is all of it.
