@@ -248,6 +248,6 @@ fn fuzz_messages() {
         stream.split(|byte| *byte == b'|').try_for_each(|message| reader.read(message, &tables, &catalog).map(drop))?;
         reader.take()
     };
-    assert_eq!(read(&messages.join(&b'|')).unwrap().len(), 2);
+    assert_eq!(read(&messages.join(&b'|')).unwrap().len(), 3);
     oncommit_fuzz::bytes(&[messages.join(&b'|')], |stream| _ = read(stream));
 }

@@ -160,9 +160,15 @@ fn length(ty: Logged, metadata: &[u8], rows: &mut ParseBuf) -> Option<usize> {
     })
 }
 
+fn decode(ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Value> {
+    // We take no negative time, and the driver overflows on the least.
+    let is_negative = [MYSQL_TYPE_TIME2, MYSQL_TYPE_DATETIME2].contains(&ty) && *value.first()? < 0x80;
+    (!is_negative).then(|| ParseBuf(value).parse::<BinlogValue>((ty, metadata, false, false)).ok()?.try_into().ok())?
+}
+
 fn part(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Part> {
     let native = Native::of(column);
-    let decoded = || ParseBuf(value).parse::<BinlogValue>((ty, metadata, false, false)).ok()?.try_into().ok();
+    let decoded = || decode(ty, metadata, value);
     let whole = |number: i128| Some(i64::try_from(number).map_or_else(|_| Part::Text(number.to_string()), Part::Int));
     let padded = |length: usize| [value, &vec![0; length.saturating_sub(value.len())]].concat();
     match (ty, native.name()) {
@@ -221,7 +227,6 @@ fn part(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Pa
 
 /// The values that are of no use in a key.
 fn other_value(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Option<Part> {
-    let decoded = || ParseBuf(value).parse::<BinlogValue>((ty, metadata, false, false)).ok();
     let real = |number: f64| Some(Part::Real(number.to_bits()));
     match ty {
         _ if column.ty != column.natural && ty != MYSQL_TYPE_JSON => None,
@@ -236,7 +241,7 @@ fn other_value(column: &Column, ty: Logged, metadata: &[u8], value: &[u8]) -> Op
             Some(Part::Text(sql::join(chosen, ",", |(label, _)| label)))
         }
         MYSQL_TYPE_JSON => json::text(value).map(Part::Text),
-        MYSQL_TYPE_TIME2 => match decoded()?.try_into().ok()? {
+        MYSQL_TYPE_TIME2 => match decode(ty, metadata, value)? {
             Value::Time(false, 0, hour, minute, second, micros) => {
                 Some(Part::Text(format!("{hour:02}:{minute:02}:{second:02}.{micros:06}")))
             }
