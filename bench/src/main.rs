@@ -65,7 +65,7 @@ pub struct Bench {
     #[arg(long)]
     peers: PathBuf,
     /// The size of the first copy. The other sizes follow it
-    #[arg(long, default_value = "5000000", default_value_if("quick", "true", "200000"))]
+    #[arg(long, default_value = "5000000", default_value_if("quick", "true", "100000"))]
     rows: u32,
     /// The median of this many is reported
     #[arg(long, default_value = "3", default_value_if("quick", "true", "1"))]

@@ -85,13 +85,19 @@ impl Table {
         Self { key: (0..columns.len()).collect(), columns, from, ..Self::default() }
     }
 
-    /// The one of these tables that has this name, if a trigger on it can queue its changes.
+    /// The one of these that has this name. `absence` says that there is none.
+    pub fn find<'t>(tables: &'t [Self], name: &str, absence: String) -> crate::Result<&'t Self> {
+        tables.iter().find(|table| table.is_called(name)).ok_or_else(|| {
+            let likely = crate::nearest(name, tables.iter().map(|table| table.name.to_string()));
+            let help = likely
+                .map_or("write another schema's table as schema.table".into(), |it| format!("did you mean {it}?"));
+            Error::config(absence).help(help)
+        })
+    }
+
+    /// The one of these that has this name, if a trigger on it can queue its changes.
     pub fn hookable(tables: Vec<Self>, name: &str) -> crate::Result<Self> {
-        let likely = crate::nearest(name, tables.iter().map(|table| table.name.to_string()));
-        let help =
-            likely.map_or("write another schema's table as schema.table".into(), |it| format!("did you mean {it}?"));
-        let missing = || Error::config(format!("the database has no table {name}")).help(help);
-        let table = tables.into_iter().find(|table| table.is_called(name)).ok_or_else(missing)?;
+        let table = Self::find(&tables, name, format!("the database has no table {name}"))?.clone();
         if let Watch::Nothing(why) = &table.watch { Err(why.clone().about(name)) } else { Ok(table) }
     }
 

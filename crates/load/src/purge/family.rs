@@ -30,15 +30,8 @@ pub struct Family {
 }
 
 fn find<'t>(entry: PurgeEntry, tables: &'t [Table], name: &str) -> Result<&'t Table> {
-    tables.iter().find(|table| table.is_called(name)).ok_or_else(|| {
-        let likely = nearest(name, tables.iter().map(|table| table.name.to_string()));
-        Error::config(format!(
-            "{} names the table {name}, which {} does not have",
-            entry.heading(),
-            entry.purge.database
-        ))
-        .help(likely.map_or("write another schema's table as schema.table".into(), |it| format!("did you mean {it}?")))
-    })
+    let (heading, database) = (entry.heading(), &entry.purge.database);
+    Table::find(tables, name, format!("{heading} names the table {name}, which {database} does not have"))
 }
 
 fn require(entry: PurgeEntry, table: &Table, column: &str) -> Result<usize> {

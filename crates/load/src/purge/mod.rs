@@ -12,6 +12,7 @@ mod erase;
 mod family;
 mod haul;
 mod holder;
+mod removal;
 mod restore;
 mod scout;
 mod site;

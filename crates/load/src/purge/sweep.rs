@@ -1,11 +1,9 @@
 //! Goes through the parents that are due, a batch at a time.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use arrow::array::{ArrayRef, Int32Array, RecordBatch, TimestampMicrosecondArray};
 use indexmap::IndexMap;
 use oncommit_core::crash::Point;
 use oncommit_core::progress::Progress;
@@ -13,14 +11,13 @@ use oncommit_core::sql::ident;
 use oncommit_core::*;
 
 use super::PurgeEntry;
-use super::family::{Family, is_discarded};
+use super::family::Family;
 use super::haul::{Haul, Hauler};
+use super::removal::Remover;
 use super::scout::Scout;
 use super::site::Site;
 use super::witness::{self, Witness};
 use crate::archive::ledger::{Hold, Ledger};
-use crate::archive::{File, Layout};
-use crate::copy::moments;
 use crate::keyset::Keyset;
 use crate::session::{Attempt, Failure};
 
@@ -28,7 +25,6 @@ const FIRST_PARENTS: usize = 100;
 const SCOUTED_PARENTS: usize = 1000;
 const MOST_PARENTS: usize = 20_000;
 const BYTES_PER_BATCH: usize = 32 << 20;
-const KEYS_PER_DELETE: usize = 10_000;
 /// How long a batch should hold its locks: on its own rows, and where it keeps every writer out.
 const LOCK_TIMES: [Duration; 2] = [Duration::from_millis(250), Duration::from_millis(50)];
 /// And for so many round trips more, which a batch makes however few its rows.
@@ -227,12 +223,9 @@ impl<'a> Sweep<'a> {
         narrow.map(|narrow| narrow.ty = wider.clone()).ok_or_else(|| error.about(table))
     }
 
-    fn hauler<'h>(&'h self, keys: &'h [Key], locks: bool) -> Hauler<'h> {
-        Hauler { source: &*self.site.source, family: &self.family, due: &self.due, keys, locks }
-    }
-
     fn compare(&self, keys: &[Key]) -> Attempt<Compared> {
-        let (source, hauler) = (&self.site.source, self.hauler(keys, false));
+        let source = &*self.site.source;
+        let hauler = Hauler { source, family: &self.family, due: &self.due, keys, locks: false };
         source.begin()?;
         let compared = hauler.haul().and_then(|haul| {
             let mut doubts = HashMap::new();
@@ -281,7 +274,8 @@ impl<'a> Sweep<'a> {
             (haul.without_held()?, (BYTES_PER_BATCH as f64 / haul.bytes().max(1) as f64).min(4.0));
         if self.mode == Mode::Purge && !going.parts[0].owners.is_empty() {
             Point::Compared.reached();
-            let (locked, is_alone) = (self.remove(&going)?, self.site.source.writer().writes_alone());
+            let locked = Remover { site: self.site, family: &self.family, due: &self.due }.remove(&going)?;
+            let is_alone = self.site.source.writer().writes_alone();
             let rows = going.parts.iter().map(|part| part.owners.len() as u64).sum();
             meter::add(self.site.entry.name, &self.site.entry.purge.database, rows);
             // Some of that time is spent however few the rows, so a slow disk must not shrink batches for ever.
@@ -295,68 +289,6 @@ impl<'a> Sweep<'a> {
             *tally.staying.entry(reason.clone()).or_default() += 1;
         }
         Ok(growth)
-    }
-
-    /// Archives and deletes these rows, and says how long it held its locks.
-    fn remove(&self, haul: &Haul) -> Result<Duration> {
-        let (order, writer) = (self.family.deletion_order(), self.site.source.writer());
-        let (files, signatures, mut deletes) = (self.archive(haul, &order)?, haul.signatures(), Vec::new());
-        for &member in &order {
-            let table = &self.family.members[member].table;
-            for keys in haul.parts[member].keys(table)?.chunks(KEYS_PER_DELETE) {
-                let among = Keyset { writer, table, prefix: "" }.among(keys);
-                deletes.push((table, format!("DELETE FROM {} WHERE {among}", table.from), keys.len() as u64));
-            }
-        }
-        let (keys, start) = (haul.parts[0].keys(self.family.root())?, Instant::now());
-        self.site.commit(&[], &files, || {
-            let locked = self.hauler(&keys, true).haul().map_err(|failure| match failure {
-                Failure::Table(..) => Error::busy("a row changed"),
-                failure => failure.into(),
-            })?;
-            // With the rows locked, no migration can come between this and the commit.
-            if !locked.held.is_empty()
-                || locked.signatures() != signatures
-                || self.site.source.catalog_version()? != self.family.version
-            {
-                return Err(Error::busy("a row changed"));
-            }
-            deletes.iter().try_for_each(|(table, delete, rows)| match writer.connection().execute(delete) {
-                Ok(deleted) if deleted == *rows => Ok(()),
-                Ok(deleted) => Err(Error::refused(format!(
-                    "cannot purge {}: deleting {rows} of its rows by key took {deleted}, and was undone",
-                    table.name
-                ))
-                .help("see that its key is unique, and that no trigger deletes or keeps its rows")),
-                Err(error) => Err(error.about(format!("cannot purge {}", table.name))),
-            })
-        })?;
-        Ok(start.elapsed())
-    }
-
-    fn archive(&self, haul: &Haul, order: &[usize]) -> Result<Vec<File>> {
-        let Site { entry, folder, .. } = self.site;
-        let (batch, numbers): (_, HashMap<_, i32>) =
-            (self.site.ledger().draft()?, haul.parts[0].owners.iter().zip(0..).collect());
-        let write = |(rank, &member): (usize, &usize)| {
-            let (table, part) = (&self.family.members[member].table, &haul.parts[member]);
-            let kept: Vec<_> = (0..table.columns.len())
-                .filter(|&it| !is_discarded(&entry.purge.discard, table, &table.columns[it]))
-                .collect();
-            let layout = Layout::new(&table.project(&kept), folder.root.clone(), rank);
-            let ours: [ArrayRef; 2] = [
-                moments(TimestampMicrosecondArray::from_value(batch, part.owners.len())),
-                Arc::new(Int32Array::from_iter_values(part.owners.iter().map(|owner| numbers[owner]))),
-            ];
-            let rows = RecordBatch::try_new(
-                schema_of(&layout.file_columns()),
-                [part.rows.project(&kept)?.columns(), &ours].concat(),
-            )?;
-            folder.write(layout.into(), batch, batch, &rows)
-        };
-        let written =
-            order.iter().rev().enumerate().filter(|(_, member)| !haul.parts[**member].owners.is_empty()).map(write);
-        written.collect::<Result<_>>().inspect_err(|_| drop(super::settle(&self.site.ledger(), folder)))
     }
 }
 

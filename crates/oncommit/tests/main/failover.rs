@@ -95,6 +95,25 @@ fn a_replica_that_the_url_never_named_is_a_stranger() {
 }
 
 #[test]
+fn a_queue_goes_on_only_where_the_url_still_names_its_server() {
+    let (rig, receiver) = (with_t(crate::rig("mysql_triggers")), Receiver::start());
+    let reaction = format!("[reactions.hook]\ndatabase = 'shop'\ntable = 't'\nwebhook.url = '{}'", receiver.url());
+    let port = rig.source.server().port;
+    let run = |hosts: &str| {
+        let url = rig.source.url().replace(&format!("127.0.0.1:{port}"), &hosts.replace("PORT", &port.to_string()));
+        rig.configure_from(&url, &reaction);
+        rig.oncommit("run hook --once")
+    };
+    run("127.0.0.1:PORT,127.0.0.1:PORT").exits(0);
+    rig.sql("UPDATE t SET v = 'queued' WHERE id = 1");
+    // As a staging copy looks, whose servers have the same ids.
+    run("localhost:PORT,localhost:PORT").exits(1).says("oncommit adopt");
+    assert_eq!(receiver.count(), 0);
+    run("127.0.0.1:PORT").exits(0);
+    assert_eq!(receiver.count(), 1);
+}
+
+#[test]
 fn services_converge_when_the_leader_of_their_stream_is_killed() {
     let (nodes, services) = (Nats::cluster(), Services::new(None));
     let hosts = nodes.each_ref().map(|node| format!("127.0.0.1:{}", node.0.port)).join(",");

@@ -119,3 +119,17 @@ fn loads_are_spread_and_uninstall_ends_them_everywhere() {
     running.into_iter().for_each(|process| drop(process.finish().exits(0).says("being uninstalled")));
     assert!(!rig.source.dump(false).contains("oncommit"));
 }
+
+#[test]
+fn one_that_is_cut_off_from_the_source_alone_gives_its_load_up() {
+    let rig = with_t(crate::rig("postgres_triggers_into_postgres"));
+    let proxy = oncommit_testkit::Proxy::to(rig.source.server().port);
+    rig.configure_from(&rig.source.url_of(&rig.source.name, proxy.port), "");
+    let _holder = rig.follow();
+    rig.configure("");
+    let _survivor = start(&rig);
+    proxy.limit(1);
+    proxy.cut();
+    rig.sql("UPDATE t SET v = 'fresh'");
+    rig.expect_soon(ROWS, &["1,fresh", "2,fresh"]);
+}
