@@ -35,8 +35,10 @@ pub struct Books<'a> {
     pub entry: &'a str,
 }
 
+type Columns = Vec<(&'static str, ColumnType)>;
+
 /// Each table with its columns, and how many of the first are its key.
-fn layout() -> [(&'static str, usize, Vec<(&'static str, ColumnType)>); 5] {
+fn layout() -> [(&'static str, usize, Columns); 5] {
     let loads = vec![
         ("entry", Text),
         ("format", Int64),

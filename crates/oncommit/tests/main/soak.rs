@@ -129,7 +129,7 @@ impl Soak {
             ),
             _ => {
                 let id = self.orders.fetch_add(1, Relaxed) + 1;
-                let placed = format!("{}-{:02}-01", if id % 2 == 0 { 2001 } else { 2999 }, dice.u8(1..=12));
+                let placed = format!("{}-{:02}-01", if id.is_multiple_of(2) { 2001 } else { 2999 }, dice.u8(1..=12));
                 format!(
                     "INSERT INTO orders (id, placed, total) VALUES ({id}, '{placed}', {amount} + 1); INSERT INTO items VALUES ({id}, 1, {amount}), ({id}, 2, 1);
                      INSERT INTO journal (id, first_total, total) VALUES ({id}, {amount} + 1, {amount} + 1)"
@@ -163,7 +163,7 @@ impl Soak {
                 let _paused = self.turn.lock();
                 // SQLite will not drop a column that a reaction's trigger names.
                 let table = rig.pick("orders", "orders", "journal");
-                let change = if turn % 2 == 1 {
+                let change = if !turn.is_multiple_of(2) {
                     format!("ADD c{turn} int DEFAULT 7")
                 } else {
                     format!("DROP COLUMN c{}", turn - 1)
