@@ -17,7 +17,7 @@ const SESSION: &str = "SET NAMES utf8mb4, time_zone = '+00:00', autocommit = 1, 
     sql_select_limit = 18446744073709551615, net_write_timeout = 3600, wait_timeout = 604800";
 
 /// Well under the smallest `max_allowed_packet` in use.
-const BYTES_PER_INSERT: usize = 1 << 20;
+pub const BYTES_PER_STATEMENT: usize = 1 << 20;
 
 pub struct MySql {
     driver: RefCell<Conn>,
@@ -69,7 +69,12 @@ impl MySql {
         }
         let limits = match mysql.is_mariadb {
             true => "max_statement_time = 0, in_predicate_conversion_threshold = 0",
-            false => "max_execution_time = 0, range_optimizer_max_mem_size = 0",
+            false if mysql.version < [8, 0, 30] => "max_execution_time = 0, range_optimizer_max_mem_size = 0",
+            // A key that the server made up comes first in the binlog's rows, so the catalog must show it.
+            false => {
+                "max_execution_time = 0, range_optimizer_max_mem_size = 0, \
+                 show_gipk_in_create_table_and_information_schema = ON"
+            }
         };
         // Gap locks would hold up the application's inserts, but a statement binlog cannot do without.
         let isolation = if session.text(4) == "STATEMENT" { "REPEATABLE READ" } else { "READ COMMITTED" };
@@ -109,7 +114,7 @@ impl MySql {
         let (mut rows, mut values) = (rows.peekable(), String::new());
         while let Some(row) = rows.next() {
             values.extend([if values.is_empty() { "" } else { "," }, &row?]);
-            if values.len() >= BYTES_PER_INSERT || rows.peek().is_none() {
+            if values.len() >= BYTES_PER_STATEMENT || rows.peek().is_none() {
                 self.execute(&format!("{insert} VALUES {}", std::mem::take(&mut values)))?;
             }
         }

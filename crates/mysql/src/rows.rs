@@ -10,7 +10,7 @@ use arrow::compute::take;
 use oncommit_core::sql::{ident, join, list, literal};
 use oncommit_core::*;
 
-use crate::connection::{MySql, bytes, stale};
+use crate::connection::{BYTES_PER_STATEMENT, MySql, bytes, stale};
 use crate::decode::Decoder;
 use crate::types::{self, Native};
 
@@ -98,13 +98,14 @@ pub fn delivered(mysql: &MySql, column: &Column, is_key: bool, parts: &[Option<&
     let (native, is_json) = (Native::of(column), column.natural == ColumnType::Json);
     let is_foreign = native.foreign_charset().is_some() || column.natural == ColumnType::Bytes;
     if is_json || is_foreign && column.ty == ColumnType::Text {
-        for parts in parts.chunks(if is_key { 1000 } else { 100 }) {
-            let value = |part: &Option<&Part>| match part {
-                None => "NULL".into(),
-                Some(part @ Part::Bytes(_)) => types::select(column, &spell(column, part)),
-                Some(part) if is_json => format!("CAST({} AS json)", spell(column, part)),
-                Some(part) => literal(&String::from_utf8_lossy(&text(part))),
-            };
+        let value = |part: &Option<&Part>| match part {
+            None => "NULL".into(),
+            Some(part @ Part::Bytes(_)) => types::select(column, &spell(column, part)),
+            Some(part) if is_json => format!("CAST({} AS json)", spell(column, part)),
+            Some(part) => literal(&String::from_utf8_lossy(&text(part))),
+        };
+        let longest = parts.iter().flatten().map(|part| text(part).len()).max().unwrap_or_default();
+        for parts in parts.chunks((BYTES_PER_STATEMENT / longest.max(1)).clamp(1, if is_key { 1000 } else { 100 })) {
             mysql.stream(&format!("SELECT {}", list(parts, value)), |row| {
                 (0..row.len()).try_for_each(|it| push(bytes(row, it)))
             })?;

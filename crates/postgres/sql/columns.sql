@@ -23,6 +23,7 @@ WITH RECURSIVE peeled (relation, number, name, declared, type, modifier, depth, 
   FROM pg_type t WHERE t.oid IN (SELECT type FROM peeled)
 )
 SELECT DISTINCT ON (p.relation, p.number)
-  p.relation, p.number, p.name, p.declared, format_type(p.type, p.modifier), p.depth, t.is_text, t.equality, t.spelling
-FROM peeled p JOIN types t ON t.oid = p.type
+  p.relation, p.number, p.name, p.declared, format_type(p.type, p.modifier), p.depth, t.is_text, t.equality, t.spelling,
+  a.attgenerated <> ''
+FROM peeled p JOIN types t ON t.oid = p.type JOIN pg_attribute a ON (a.attrelid, a.attnum) = (p.relation, p.number)
 ORDER BY p.relation, p.number, p.step DESC

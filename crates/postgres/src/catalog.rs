@@ -152,7 +152,11 @@ fn layout(tree: &[Relation], columns: &[Row], key: Option<&Row>) -> Layout {
     let leaves = || tree.iter().filter(|relation| relation.kind() != "p");
     let is_open = |leaf: &Relation| leaf.kind() == "r" && leaf.is_readable() && !leaf.hides_rows();
     let is_partitioned = tree[0].kind() == "p";
+    let generated = || columns.iter().filter(|column| column.flag(9));
     let logs_key = |key: &Row, relation: &Relation| match relation.replica_identity() {
+        // These are not logged, and from version 18 one in a replica identity fails the application's updates.
+        _ if generated().any(|column| key.text(1).split(' ').any(|number| number == column.text(1))) => false,
+        "f" if generated().next().is_some() => false,
         "d" => key.flag(3),
         // A partition that is added later starts with the default identity.
         "f" => key.flag(3) || !is_partitioned,

@@ -23,6 +23,8 @@ class Handler:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("unknown@"):
             return "550 no such user"
+        if address.startswith("late@"):
+            return "550 5.4.5 daily limit reached"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 

@@ -81,6 +81,10 @@ impl Bucket {
                 let error = Error::config("the S3 endpoint would get rows in the clear");
                 return Err(error.help("use https://, or set AWS_ALLOW_HTTP=true"));
             }
+            if is_local {
+                // Only naming a proxy, for no host, turns the environment's off.
+                builder = builder.with_proxy_url(format!("http://{place}")).with_proxy_excludes("*,127.0.0.0/8,::1");
+            }
             builder = builder.with_allow_http(true);
         }
         let retry = RetryConfig { max_retries: 5, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };

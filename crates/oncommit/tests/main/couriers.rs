@@ -88,6 +88,15 @@ fn hazard_48_an_email_whose_answer_was_lost_goes_again_the_same() {
 }
 
 #[test]
+fn an_email_over_a_quota_is_not_dead() {
+    let smtp = Smtp::start("plain");
+    let rig = reacting(&format!("email = {{ to = 'late@example.com', subject = 's' }}\n{}", smtp.section()));
+    insert(&rig, &["a"]);
+    rig.oncommit("run --once").exits(1);
+    rig.oncommit("deliveries list --state failed --format csv").says("daily limit");
+}
+
+#[test]
 fn a_rows_text_adds_no_header_or_recipient_and_a_bad_address_stops_one_delivery() {
     let smtp = Smtp::start("plain");
     let email = "email = { to = '{{ row.v }}', cc = '{{ row.v }} <c@example.com>', subject = '{{ row.v }}' }";

@@ -102,6 +102,24 @@ fn hazard_15_no_table_is_published_that_would_refuse_writes(rig: Rig) {
     rig.load_equal();
 }
 
+#[test]
+fn hazard_15_nor_is_one_with_a_generated_column_in_its_identity() {
+    let (rig, doubled) = (crate::rig("postgres_log"), "d int GENERATED ALWAYS AS (v * 2) STORED");
+    rig.sql(&format!(
+        "CREATE TABLE keyed (v int, {doubled} PRIMARY KEY); CREATE TABLE plain (id int PRIMARY KEY, v int, {doubled});
+         CREATE TABLE whole (id int PRIMARY KEY, v int, {doubled}); ALTER TABLE whole REPLICA IDENTITY FULL"
+    ));
+    rig.load();
+    assert_eq!(
+        rig.connect().lines("SELECT tablename FROM pg_publication_tables WHERE schemaname = 'public'"),
+        ["plain"]
+    );
+    rig.sql(
+        "INSERT INTO keyed VALUES (1); INSERT INTO whole VALUES (1, 1); UPDATE keyed SET v = 2; UPDATE whole SET v = 2",
+    );
+    rig.load_equal();
+}
+
 on!(hazard_16_an_unchanged_large_value_stays: postgres, postgres_log_into_postgres);
 fn hazard_16_an_unchanged_large_value_stays(rig: Rig) {
     rig.sql("CREATE TABLE t (id int PRIMARY KEY, n int, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL");

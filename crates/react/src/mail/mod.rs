@@ -121,8 +121,9 @@ impl Post {
         let envelope = letter.envelope().map_err(|error| Failure::lasting(error.message))?;
         let _connection = connections.acquire().await;
         let failure = |error: lettre::transport::smtp::Error| {
-            // A refused login, or a demand for one, is the setup's fault and not this letter's.
-            let is_ours = error.status().is_some_and(|code| (530..=538).contains(&u16::from(code)));
+            // A refused login or client, a policy or a quota is the setup's fault and not this letter's.
+            let is_ours = error.status().is_some_and(|code| matches!(code.into(), 521_u16 | 530..=538 | 554))
+                || [" 5.7.", " 5.4.5"].iter().any(|code| error.to_string().contains(code));
             Failure { is_lasting: error.is_permanent() && !is_ours, ..Failure::passing(error) }
         };
         Failure::within(timeout, async {

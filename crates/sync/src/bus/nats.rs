@@ -13,7 +13,7 @@ use async_nats::jetstream::{self, Context};
 use async_nats::{Client, ConnectErrorKind, ConnectOptions};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
-use oncommit_core::{Access, Address, Error, Kind, Result, bracketed};
+use oncommit_core::{Access, Address, Error, Kind, Result, bracketed, is_public};
 use tokio::runtime::{Builder, Runtime};
 
 use super::{BYTES_PER_READ, Bus, Draft, LARGEST_BODY, Message};
@@ -84,9 +84,10 @@ fn unmade(error: CreateStreamError) -> Error {
 
 async fn connect(address: &Address, is_tls: bool) -> Result<Client> {
     let file = |name| address.option(name).map(|path| address.path(path));
+    let is_exposed = address.hosts.iter().any(|(host, _)| is_public(host)) && address.option("tls") != Some("false");
     let mut options = ConnectOptions::new()
         .name("oncommit")
-        .require_tls(is_tls || file("ca").is_some() || address.foreign_tls().is_some());
+        .require_tls(is_tls || is_exposed || file("ca").is_some() || address.foreign_tls().is_some());
     match (address.user.clone(), address.password.clone(), address.option("token")) {
         (Some(user), Some(password), _) => options = options.user_and_password(user, password),
         (.., Some(token)) => options = options.token(token.into()),
@@ -164,11 +165,18 @@ impl Nats {
     async fn delete(&self, seqs: &[i64]) -> Result<()> {
         for seq in seqs.iter().rev() {
             let subject = format!("STREAM.MSG.DELETE.{}", self.stream.cached_info().config.name);
-            let _: serde_json::Value = self
+            let answer: serde_json::Value = self
                 .context
                 .request(subject, &serde_json::json!({"seq": seq, "no_erase": true}))
                 .await
                 .map_err(lost)?;
+            // Another service may have been quicker. After any other refusal, the older ones must stay too.
+            if answer["error"]["description"]
+                .as_str()
+                .is_some_and(|why| !why.contains("found") && !why.contains("deleted"))
+            {
+                break;
+            }
         }
         Ok(())
     }
