@@ -1,6 +1,7 @@
 //! Requests to the server, and what their errors mean.
 
 use std::io::{BufRead, BufReader, Read};
+use std::str::Utf8Chunk;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,7 +26,7 @@ const EXACT: [(&str, &str); 12] = [
     ("output_format_arrow_string_as_string", "0"),
     ("output_format_json_quote_64bit_integers", "0"),
     ("output_format_json_quote_denormals", "1"),
-    ("output_format_json_validate_utf8", "1"),
+    ("output_format_json_validate_utf8", "0"),
     ("output_format_decimal_trailing_zeros", "1"),
 ];
 pub const ROWS: &str = "JSONCompactEachRow";
@@ -127,8 +128,11 @@ pub fn is_absence(error: &Error) -> bool {
 pub fn rows(response: Response) -> impl Iterator<Item = Result<Row>> {
     let text =
         |value: Option<&RawValue>| value.map(|it| serde_json::from_str(it.get()).unwrap_or_else(|_| it.get().into()));
-    BufReader::new(response).lines().map(move |line| {
-        let line = line.map_err(lost)?;
+    // A String may hold any bytes. Those that are no text are shown in hex.
+    let spelt =
+        |chunk: Utf8Chunk| chunk.valid().to_owned() + &sql::join(chunk.invalid(), "", |byte| format!(r"\\x{byte:02x}"));
+    BufReader::new(response).split(b'\n').map(move |line| {
+        let line: String = line.map_err(lost)?.utf8_chunks().map(spelt).collect();
         let values: Vec<_> = serde_json::from_str(&line).map_err(|_| lost("its answer ended in an error"))?;
         Ok(Row(values.into_iter().map(text).collect()))
     })

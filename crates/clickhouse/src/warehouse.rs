@@ -92,7 +92,7 @@ impl Warehouse for ClickHouse {
         let value = |column: &Column| match self.dialect.cast(&ident(&column.name), &column.ty) {
             uuid if column.ty == ColumnType::Uuid => format!("UUIDToNum({uuid})"),
             // Arrow's own time stops short of 24:00.
-            time if column.ty == ColumnType::Time => format!("reinterpretAsInt64({time})"),
+            time if column.ty == ColumnType::Time => format!("toInt64(toDecimal128({time}, 6) * 1000000)"),
             value => value,
         };
         let values =

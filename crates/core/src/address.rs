@@ -11,26 +11,12 @@ use percent_encoding::percent_decode_str;
 use crate::{Error, Result, nearest};
 
 /// Options of other drivers, which hosts put in the URLs that they hand out, and which mean nothing to us.
-const FOREIGN: [&str; 18] = [
-    "allowPublicKeyRetrieval",
-    "autoReconnect",
-    "characterEncoding",
-    "charset",
-    "connection_limit",
-    "encoding",
-    "gssencmode",
-    "loc",
-    "parseTime",
-    "pgbouncer",
-    "pool",
-    "pool_timeout",
-    "reconnect",
-    "serverTimezone",
-    "sslnegotiation",
-    "supa",
-    "timezone",
-    "useUnicode",
-];
+const FOREIGN: &str = "allowPublicKeyRetrieval ApplicationName autoReconnect characterEncoding charset checkout_timeout \
+    client_encoding connection_limit connectTimeout encoding gssencmode keepalives keepalives_count \
+    keepalives_idle keepalives_interval loc parseTime pgbouncer pool pool_timeout \
+    prepared_statement_cache_size prepared_statements prepareThreshold reconnect \
+    reWriteBatchedInserts serverTimezone socket_timeout socketTimeout sslnegotiation \
+    statement_cache_size stringtype supa targetServerType tcpKeepAlive timeout timezone useUnicode";
 /// Their ways to ask for TLS.
 const ASKS_FOR_TLS: [&str; 5] = ["ssl", "tls", "useSSL", "requireSSL", "sslaccept"];
 
@@ -53,8 +39,18 @@ impl Address {
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         let (hosts, database) = place.split_once('/').unwrap_or((place, ""));
 
+        // A server's error would repeat a password that it was given as part of a name.
+        if [";password=", "?password="].iter().any(|stray| [database, options].concat().to_lowercase().contains(stray))
+        {
+            return Err(Error::config("the URL's options run together").help("write them as ?user=…&password=…"));
+        }
+        let after_password = options.split_once("password=").map_or("", |(_, rest)| rest);
         let option = |option: &str| match option.split_once('=') {
             Some((name, value)) if known.contains(&name) || is_foreign(name) => Ok((name.to_owned(), decode(value))),
+            _ if after_password.contains(option) => {
+                Err(Error::config("the URL has an unknown option after its password")
+                    .help("remove it, or write a & in the password as %26"))
+            }
             Some((name, _)) if is_name(name) => Err(Error::config(format!("the URL has the unknown option {name}"))
                 .help(
                     nearest(name, known).map_or_else(
@@ -138,7 +134,7 @@ pub fn is_public(host: &str) -> bool {
 }
 
 fn is_foreign(name: &str) -> bool {
-    FOREIGN.contains(&name) || ASKS_FOR_TLS.contains(&name)
+    FOREIGN.split(' ').any(|foreign| foreign == name) || ASKS_FOR_TLS.contains(&name)
 }
 
 fn is_name(name: &str) -> bool {
@@ -159,7 +155,8 @@ fn decode(text: &str) -> String {
 fn host(text: &str) -> Result<(String, Option<u16>)> {
     let (name, port) = text.rsplit_once(':').filter(|_| !text.ends_with(']')).unwrap_or((text, ""));
     let port = (!port.is_empty()).then(|| port.parse()).transpose().map_err(|_| {
-        Error::config("the port in the URL is not a number up to 65535").help("write user:password@host:port/database")
+        Error::config("the port in the URL is not a number up to 65535")
+            .help("write user:password@host:port/database, with a ? in the password as %3F")
     })?;
     Ok((decode(name.trim_matches(['[', ']'])), port))
 }
@@ -172,6 +169,10 @@ fn awkward_urls_parse() {
     assert_eq!(pasted.hosts, [("::1".into(), Some(6432)), ("b".into(), None)]);
     assert_eq!(pasted.option("user"), Some("a@b"));
     assert_eq!(Address::without_password("x://db:1/shop?password=p&user=a@b"), "x://db:1/shop?user=a@b");
+    for stray in ["db/shop;password=Sesame", "db/shop?user=a?password=Sesame", "db/shop?password=a&Sesame=b"] {
+        let refusal = Address::parse(stray, &["user", "password"], Path::new(".")).err().unwrap();
+        assert!(!refusal.to_string().contains("Sesame"));
+    }
     assert_eq!(parse("app@/my%20shop?host=/run").database.as_deref(), Some("my shop"));
 }
 

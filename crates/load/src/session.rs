@@ -168,6 +168,12 @@ impl<'a> Session<'a> {
             }
             Continuity::Intact => None,
             Continuity::Gap(reason) => Some(reason),
+            // We stalled, and lost our turn.
+            Continuity::Diverged
+                if self.has_books && self.books().head()?.is_some_and(|it| it.batch != self.head.batch) =>
+            {
+                return Err(Error::busy("another process loaded a batch first"));
+            }
             Continuity::Diverged => {
                 let to = &self.entry.load.to;
                 return Err(self.stranger(format!("{from} and {to} do not share one past: one was restored or copied")));

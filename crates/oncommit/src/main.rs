@@ -12,11 +12,12 @@ mod output;
 mod secrets;
 mod variables;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use oncommit_core::{Error, Kind, Result, progress, stop};
+use oncommit_core::{Address, Error, Kind, Result, progress, stop};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
@@ -40,10 +41,17 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments =
+        Arguments::try_parse().unwrap_or_else(|_| Arguments::parse_from(std::env::args_os().map(concealed)));
     log::start(arguments.log_format);
     let health = watch_signals().and_then(|()| arguments.command.run(&arguments.config));
     ExitCode::from(health.unwrap_or_else(|error| report(&error)) as u8)
+}
+
+/// For the complaint about a wrong command line, which repeats what was typed.
+fn concealed(argument: OsString) -> OsString {
+    let url = argument.to_str().filter(|text| text.contains("://"));
+    url.map(|url| Address::without_password(url).into()).unwrap_or(argument)
 }
 
 /// Prints an error, and says what it means for the exit code.

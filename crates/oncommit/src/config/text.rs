@@ -71,7 +71,10 @@ impl Text {
                     "sequence" => "a list",
                     _ => "a table",
                 },
-                message.rsplit(", expected").next().unwrap_or_default()
+                match message.rsplit(", expected").next().unwrap_or_default() {
+                    " usize" => " a whole number",
+                    expected => expected,
+                }
             )),
             _ => Error::config(&message),
         };

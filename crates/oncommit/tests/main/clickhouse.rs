@@ -37,6 +37,14 @@ fn a_commit_that_is_cut_off_is_finished_once(rig: Rig) {
 }
 
 #[test]
+fn query_shows_bytes_that_are_no_text() {
+    let rig = rig("sqlite_triggers_into_clickhouse");
+    rig.sql("CREATE TABLE t (id int PRIMARY KEY, b blob); INSERT INTO t VALUES (1, x'61ff')");
+    rig.load();
+    rig.expect("SELECT b FROM t", &[r"a\xff"]);
+}
+
+#[test]
 fn a_purge_needs_another_warehouse_too() {
     let rig = shop::open(rig("sqlite_triggers_into_clickhouse"), "", "");
     rig.configure(PURGE);
