@@ -47,7 +47,7 @@ impl Address {
         let after_password = options.split_once("password=").map_or("", |(_, rest)| rest);
         let option = |option: &str| match option.split_once('=') {
             Some((name, value)) if known.contains(&name) || is_foreign(name) => Ok((name.to_owned(), decode(value))),
-            _ if after_password.contains(option) => {
+            Some((name, _)) if after_password.contains(option) && nearest(name, known).is_none() => {
                 Err(Error::config("the URL has an unknown option after its password")
                     .help("remove it, or write a & in the password as %26"))
             }

@@ -43,8 +43,8 @@ fn hazard_28_a_replica_session_is_captured(rig: Rig) {
     rig.load_equal().says("loaded 1 change");
 }
 
-on!(hazard_18_and_28_a_rebuilt_table_is_recopied: every_capture, other_targets);
-fn hazard_18_and_28_a_rebuilt_table_is_recopied(rig: Rig) {
+on!(hazard_18_hazard_28_a_rebuilt_table_is_recopied: every_capture, other_targets);
+fn hazard_18_hazard_28_a_rebuilt_table_is_recopied(rig: Rig) {
     let rig = with_t(rig);
     let since = rig.query("SELECT _inserted_at, _updated_at FROM t WHERE id = 2");
     rig.sql(

@@ -29,8 +29,8 @@ fn hazard_20_a_changed_key_leaves_no_ghost(rig: Rig) {
     rig.expect(ROWS, &["2,a", "9,b"]);
 }
 
-on!(hazard_15_and_20_a_deferrable_key_can_swap_and_breaks_no_write: postgres);
-fn hazard_15_and_20_a_deferrable_key_can_swap_and_breaks_no_write(rig: Rig) {
+on!(hazard_15_hazard_20_a_deferrable_key_can_swap_and_breaks_no_write: postgres);
+fn hazard_15_hazard_20_a_deferrable_key_can_swap_and_breaks_no_write(rig: Rig) {
     rig.sql("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE, v text); INSERT INTO t VALUES (1, 'a'), (2, 'b')");
     rig.load();
     rig.sql("UPDATE t SET id = 3 - id");

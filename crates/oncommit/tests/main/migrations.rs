@@ -4,8 +4,8 @@ use oncommit_testkit::{Rig, on};
 
 use crate::{ROWS, with_t};
 
-on!(hazard_23_and_36_added_and_retyped_columns_reach_old_rows: every_capture, other_targets);
-fn hazard_23_and_36_added_and_retyped_columns_reach_old_rows(rig: Rig) {
+on!(hazard_23_hazard_36_added_and_retyped_columns_reach_old_rows: every_capture, other_targets);
+fn hazard_23_hazard_36_added_and_retyped_columns_reach_old_rows(rig: Rig) {
     rig.sql("CREATE TABLE t (id int PRIMARY KEY, n int, v varchar(9)); INSERT INTO t VALUES (1, 1, 'a')");
     rig.load();
     rig.sql("INSERT INTO t VALUES (2, 2, '7')");

@@ -196,8 +196,8 @@ fn values(rig: &Rig, (ty, values): Case, dice: &mut Rng) -> Vec<String> {
     drawn.map(|value| if rig.source.engine == Engine::Postgres { format!("({value})::{ty}") } else { value }).collect()
 }
 
-on!(hazard_31_and_37_to_42_every_type_arrives_exactly_by_each_path: every_capture, other_targets, sqlite_triggers_into_mysql);
-fn hazard_31_and_37_to_42_every_type_arrives_exactly_by_each_path(rig: Rig) {
+on!(hazard_31_hazard_38_hazard_39_hazard_41_every_type_arrives_exactly: every_capture, other_targets, sqlite_triggers_into_mysql);
+fn hazard_31_hazard_38_hazard_39_hazard_41_every_type_arrives_exactly(rig: Rig) {
     let (cases, mut dice, mut writer) = (cases(&rig), Rng::with_seed(31), rig.connect());
     let columns: String = cases.iter().enumerate().map(|(index, (ty, _))| format!("c{index} {ty} NULL, ")).collect();
     writer.run(&format!("CREATE TABLE t ({columns}id int PRIMARY KEY, touched int); INSERT INTO t (id) VALUES (0)"));
@@ -235,8 +235,8 @@ fn hazard_31_and_37_to_42_every_type_arrives_exactly_by_each_path(rig: Rig) {
     assert_eq!(rig.query("SELECT max(_updated_at) FROM t"), before, "a recopy found a difference where there is none");
 }
 
-on!(hazard_37_and_42_every_type_can_be_a_key: exact_captures, mysql_log_into_postgres, postgres_triggers_into_mysql, postgres_log_into_clickhouse);
-fn hazard_37_and_42_every_type_can_be_a_key(rig: Rig) {
+on!(hazard_37_hazard_42_every_type_can_be_a_key: exact_captures, mysql_log_into_postgres, postgres_triggers_into_mysql, postgres_log_into_clickhouse);
+fn hazard_37_hazard_42_every_type_can_be_a_key(rig: Rig) {
     let (mut dice, mut writer, mut tables) = (Rng::with_seed(37), rig.connect(), Vec::new());
     for (index, case) in cases(&rig).into_iter().enumerate() {
         // The server decides which types can be keys, and which of the values are distinct.
