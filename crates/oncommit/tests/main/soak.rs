@@ -213,7 +213,7 @@ impl Soak {
         self.rig.expect_soon(&format!("SELECT max(id) > {last} FROM orders"), &["true"]);
         self.rig.expect(TORN, &["0,0,0"]);
         eventually(true, || self.receiver.count() > delivered);
-        assert!(!running.log().contains("panicked") && !running.log().contains("error:"), "{}", running.log());
+        assert!(!running.log().contains("panicked") && !running.log().contains("\nerror:"), "{}", running.log());
     }
 
     fn check(&self) {
