@@ -46,7 +46,7 @@ impl ByTable {
 impl Catalog {
     /// Also gives each table's estimate of rows, which changes all the time.
     pub fn read(mysql: &MySql) -> Result<(Self, HashMap<String, u64>)> {
-        let select = |sql: &str| mysql.select(&sql.replace("DATABASE()", &literal(&mysql.database)));
+        let select = |sql: &str| mysql.select_catalog(&sql.replace("DATABASE()", &literal(&mysql.database)));
         let mut tables = select(include_str!("../sql/tables.sql"))?;
         let estimate =
             |row: &mut Row| (row.text(0).to_owned(), row.0.pop().flatten().and_then(|it| it.parse().ok()).unwrap_or(0));

@@ -121,6 +121,17 @@ impl MySql {
         Ok(())
     }
 
+    /// `information_schema` leaves out a table that is being altered, with only a warning.
+    pub fn select_catalog(&self, sql: &str) -> Result<Vec<Row>> {
+        const SKIPPED_OR_TIMED_OUT: [i64; 2] = [1684, 1205];
+        let rows = self.select(sql)?;
+        let has_warnings = self.driver.borrow().warnings() > 0;
+        if has_warnings && self.select("SHOW WARNINGS")?.iter().any(|row| SKIPPED_OR_TIMED_OUT.contains(&row.int(1))) {
+            return Err(Error::busy("a table was being altered while the catalog was read"));
+        }
+        Ok(rows)
+    }
+
     /// The columns that one statement would give, without running it.
     pub fn describe(&self, sql: &str) -> Result<Vec<mysql::Column>> {
         Ok(self.driver.borrow_mut().prep(sql).map_err(translate)?.columns().to_vec())

@@ -13,8 +13,8 @@ mod secrets;
 mod variables;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use clap::Parser;
 use oncommit_core::{Address, Error, Kind, Result, progress, stop};
@@ -40,12 +40,15 @@ struct Arguments {
     command: Command,
 }
 
-fn main() -> ExitCode {
+fn main() {
     let arguments =
         Arguments::try_parse().unwrap_or_else(|_| Arguments::parse_from(std::env::args_os().map(concealed)));
     log::start(arguments.log_format);
     let health = watch_signals().and_then(|()| arguments.command.run(&arguments.config));
-    ExitCode::from(health.unwrap_or_else(|error| report(&error)) as u8)
+    let health = health.unwrap_or_else(|error| report(&error));
+    std::io::stdout().flush().ok();
+    // A heartbeat's thread may still be at work, and the C libraries' exit handlers would crash it.
+    signal_hook::low_level::exit(health as i32)
 }
 
 /// For the complaint about a wrong command line, which repeats what was typed.

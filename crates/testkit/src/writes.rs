@@ -57,7 +57,7 @@ pub fn while_writing<T>(database: &Database, write: impl Fn(&mut Rng) -> String 
                 let (mut dice, mut client, mut written) = (Rng::with_seed(seed), Some(database.connect()), 0);
                 while !done.load(Ordering::Relaxed) || written == 0 {
                     // Paces the traffic, to leave the binary some of two cores.
-                    thread::sleep(std::time::Duration::from_millis(3));
+                    thread::sleep(std::time::Duration::from_millis(8));
                     match client.as_mut().map(|client| client.attempt(&write(&mut dice))) {
                         Some(Ok(())) => written += 1,
                         _ if database.engine == Engine::Sqlite => client = Some(database.connect()),

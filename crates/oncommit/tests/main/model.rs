@@ -48,7 +48,10 @@ impl World {
 
     /// Kills the command at this point, if it gets there.
     fn kill(&self, arguments: &[&str], point: Point) -> bool {
-        self.rig.spawn(self.rig.command(arguments).env("ONCOMMIT_FREEZE_AT", format!("{point:?}"))).freezes()
+        let mut running = self.rig.spawn(self.rig.command(arguments).env("ONCOMMIT_FREEZE_AT", format!("{point:?}")));
+        let froze = running.freezes();
+        println!("{arguments:?}, up to {point:?}:\n{}", running.log());
+        froze
     }
 
     fn purged_note(&mut self) -> Option<String> {
