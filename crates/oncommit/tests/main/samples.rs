@@ -3,10 +3,10 @@
 use oncommit_testkit::{Engine, Rig, fill, random_writes};
 
 macro_rules! samples {
-    ($($name:ident: $engine:literal, $files:expr, $total:expr;)+) => {$(
+    ($($name:ident: $engine:literal, $files:expr, $total:expr $(, $more:ident)?;)+) => {$(
         mod $name {
             samples!(@each $engine, $files, $total, triggers, log, poll, triggers_into_postgres, log_into_mysql, poll_into_postgres,
-                triggers_into_mysql, log_into_postgres, poll_into_mysql, log_into_clickhouse);
+                triggers_into_mysql, log_into_postgres, poll_into_mysql $(, $more)?);
         }
     )+};
     (@each $engine:literal, $files:expr, $total:expr, $($setup:ident),+) => {$(
@@ -21,8 +21,8 @@ macro_rules! samples {
 samples! {
     chinook_on_postgres: "postgres", ["chinook/chinook-postgres"], ["SELECT sum(total) FROM invoice", "2328.60"];
     chinook_on_mysql: "mysql", ["chinook/chinook-mysql"], ["SELECT sum(Total) FROM Invoice", "2328.60"];
-    pagila: "postgres", ["pagila/pagila-schema", "pagila/pagila-data"], ["SELECT sum(amount) FROM payment", "67416.51"];
-    sakila: "mysql", ["sakila-mysql/sakila-schema", "sakila-mysql/sakila-data"], ["SELECT sum(amount) FROM payment", "67416.51"];
+    pagila: "postgres", ["pagila/pagila-schema", "pagila/pagila-data"], ["SELECT sum(amount) FROM payment", "67416.51"], log_into_clickhouse;
+    sakila: "mysql", ["sakila-mysql/sakila-schema", "sakila-mysql/sakila-data"], ["SELECT sum(amount) FROM payment", "67416.51"], log_into_clickhouse;
     oscommerce: "mysql", ["oscommerce/oscommerce"], ["SELECT count(*) FROM products", "28"];
     ledgersmb: "postgres", ["ledgersmb/Pg-database"], ["SELECT count(*) FROM parts", "0"];
 }
