@@ -6,7 +6,7 @@ use oncommit_testkit::{Engine, Rig};
 /// Each transfer also books both its sides, so a transaction that arrives in part shows.
 pub const TOTAL: &str = "SELECT (SELECT sum(balance) FROM accounts), (SELECT count(*) FROM accounts),
     (SELECT count(*) FROM accounts a LEFT JOIN (SELECT account, sum(amount) AS booked FROM entries GROUP BY account) e
-       ON e.account = a.id WHERE balance <> 100 + coalesce(booked, 0))";
+       ON e.account = a.id WHERE balance <> 100 + coalesce(booked, 0)) AS torn";
 
 pub fn open_bank(rig: &Rig) {
     let serial = rig.pick("serial", "int AUTO_INCREMENT", "integer");
