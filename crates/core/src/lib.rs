@@ -51,24 +51,30 @@ pub use table::{Cascade, Partition, Table, TableName, Watch};
 pub use warehouse::{Access, Answer, Notation, OUR_COLUMNS, Place, Warehouse, columns_by_table};
 
 pub use condition::{Condition, Side};
-pub use file::read_text;
+pub use file::{lookalike, read_text};
 pub use outbox::{Author, Hook, Idiom, Op, Outbox, holder};
 pub use patience::Patience;
 pub use period::{Period, Rate};
 pub use pulse::Pulse;
 pub use sources::Sources;
 pub use strings::{Strings, one_or_more};
-pub use value::{Nested, Record, Value};
+pub use value::{Nested, Record, Str, Value};
 pub use writer::{Reference, Trigger, Writer};
 
-/// The version of everything that we store in a source or a warehouse.
+/// The version of what we store in a source, a warehouse, an archive or a bus.
 pub const FORMAT: i64 = 1;
+/// That of a topic's tables in a service's database, and so the newest that a queue's head may carry.
+pub const TOPIC_FORMAT: i64 = 2;
 
 /// Refuses what a newer release stored.
 pub fn check_format(found: i64) -> Result<()> {
-    if found > FORMAT {
+    check_format_up_to(FORMAT, found)
+}
+
+pub fn check_format_up_to(newest: i64, found: i64) -> Result<()> {
+    if found > newest {
         return Err(Error::refused(format!(
-            "a newer oncommit stored format {found} here, and this one reads up to format {FORMAT}"
+            "a newer oncommit stored format {found} here, and this one reads up to format {newest}"
         ))
         .help("upgrade oncommit"));
     }

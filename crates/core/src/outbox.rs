@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use crate::{Condition, Installed, Object, Record, Result, Table, Value, stop};
+use crate::sql::{ident, join, list};
+use crate::{Column, Condition, Installed, Object, Record, Result, Table, Value, stop};
+
+/// Each row tries the branches of a CASE in turn, so more would cost more than they save.
+const ROWS_PER_CASE: usize = 50;
+/// So many of these would not fit in one of MySQL's packets.
+const LARGE_VALUE: usize = 16 << 10;
 
 /// What `holder` is in a queue, where it is no worker's token.
 pub mod holder {
@@ -60,6 +66,8 @@ pub struct Hook<'a> {
     pub ops: &'a [Op],
     pub condition: Option<Condition<'a>>,
     pub can_be_muted: bool,
+    /// Whether the entry writes the table too, and so may call `overlook`.
+    pub can_overlook: bool,
     /// Whether to wake the worker, where the engine can.
     pub hints: bool,
 }
@@ -77,6 +85,8 @@ pub struct Idiom {
     pub lock: &'static str,
     /// Ends a SELECT so that it locks its rows, and leaves out those that it would have to wait for.
     pub try_lock: &'static str,
+    /// Ends an INSERT so that a row whose `id` is taken replaces that row's `body`.
+    pub new_body: &'static str,
 }
 
 /// `Source::tables` must have been called before anything that takes a table.
@@ -86,9 +96,38 @@ pub trait Outbox {
     /// The entry's `queue`, with an index on its `holder`, `due` and `seq`.
     fn create_queue(&self, entry: &str, definitions: &str) -> Result<Vec<String>>;
 
+    /// Statements that suit a new table of ours to rows that are found by a text `id` and rewritten often.
+    fn tune(&self, _table: &str) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Triggers that fire before the application's own, and never fail its write. A condition that
     /// raises queues the change as dead.
     fn triggers(&self, hook: &Hook) -> Result<Vec<Object>>;
+
+    /// A statement after which these triggers pass over the rows that this transaction writes itself, but
+    /// not those that other triggers then write. None where the engine cannot tell them apart.
+    fn overlook(&self, _hook: &Hook) -> Option<String> {
+        None
+    }
+
+    /// Statements that give rows their own values for these columns. Each of `rows` is SQL for the parts
+    /// of its key, and then for its values.
+    fn update(&self, table: &Table, columns: &[&Column], rows: &[Vec<String>]) -> Vec<String> {
+        let is_row = |row: &Vec<String>| {
+            join(table.key_columns().zip(row), " AND ", |(column, part)| format!("{} = {part}", ident(&column.name)))
+        };
+        let update = |rows: &[Vec<String>]| {
+            let set = list(columns.iter().zip(table.key.len()..), |(column, index)| {
+                let branches = join(rows, " ", |row| format!("WHEN {} THEN {}", is_row(row), row[index]));
+                // The ELSE gives the literals the column's type.
+                format!("{0} = CASE {branches} ELSE {0} END", ident(&column.name))
+            });
+            format!("UPDATE {} SET {set} WHERE {}", table.from, join(rows, " OR ", is_row))
+        };
+        let has_large = rows.iter().flatten().any(|value| value.len() > LARGE_VALUE);
+        rows.chunks(if has_large { 1 } else { ROWS_PER_CASE }).map(update).collect()
+    }
 
     /// Makes statements that swap triggers on this table leave no moment without one.
     fn seamless(&self, _table: &Table, statements: Vec<String>) -> Vec<String> {

@@ -4,9 +4,6 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, Kind, Result, Until, stop};
 
-/// How long a single pass outlasts a lock or a lost connection.
-const OF_A_PASS: Duration = Duration::from_secs(20);
-
 pub struct Patience<'a> {
     entry: &'a str,
     until: Until,
@@ -17,6 +14,9 @@ pub struct Patience<'a> {
 }
 
 impl<'a> Patience<'a> {
+    /// How long a single pass outlasts a lock or a lost connection.
+    pub const OF_A_PASS: Duration = Duration::from_secs(20);
+
     pub fn new(entry: &'a str, until: Until) -> Self {
         Self { entry, until, has_worked: false, has_answered: false, trouble: None }
     }
@@ -35,7 +35,7 @@ impl<'a> Patience<'a> {
             (_, Kind::Interrupted) => false,
             (Until::Stopped, _) => self.has_worked || error.is_passing(),
             (Until::CaughtUp, Kind::Unavailable) if !self.has_worked && !self.has_answered => false,
-            (Until::CaughtUp, _) => error.is_passing() && since.elapsed() < OF_A_PASS,
+            (Until::CaughtUp, _) => error.is_passing() && since.elapsed() < Self::OF_A_PASS,
         };
         if !goes_on {
             return Err(error);

@@ -6,8 +6,11 @@ use serde_json::value::RawValue;
 
 use crate::{Error, Result};
 
+/// Most names and values are short, and this holds those without an allocation.
+pub type Str = compact_str::CompactString;
+
 /// A row, by its columns' names.
-pub type Record = IndexMap<String, Value>;
+pub type Record = IndexMap<Str, Value, foldhash::fast::RandomState>;
 
 /// As JSON has it, but that a number keeps its digits. Bytes are text that starts with `\x`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -15,11 +18,11 @@ pub enum Value {
     #[default]
     Null,
     Bool(bool),
-    Number(String),
-    Text(String),
+    Number(Str),
+    Text(Str),
     Bytes(Vec<u8>),
     /// An array or an object, unparsed.
-    Json(String),
+    Json(Str),
 }
 
 /// What is inside an array or an object.
@@ -39,7 +42,8 @@ impl Value {
         }
     }
     /// Text, where JSON has no such number.
-    pub fn number(digits: String) -> Self {
+    pub fn number(digits: impl Into<Str>) -> Self {
+        let digits = digits.into();
         let is_number = digits.starts_with(|c: char| c == '-' || c.is_ascii_digit())
             && serde_json::from_str::<de::IgnoredAny>(&digits).is_ok();
         if is_number { Self::Number(digits) } else { Self::Text(digits) }
@@ -50,12 +54,12 @@ impl Value {
     }
 
     /// None for NULL.
-    pub fn text(&self) -> Option<String> {
+    pub fn text(&self) -> Option<Str> {
         match self {
             Self::Null => None,
-            Self::Bool(flag) => Some(flag.to_string()),
+            Self::Bool(flag) => Some(if *flag { "true" } else { "false" }.into()),
             Self::Number(text) | Self::Text(text) | Self::Json(text) => Some(text.clone()),
-            Self::Bytes(bytes) => Some(format!("\\x{}", hex::encode(bytes))),
+            Self::Bytes(bytes) => Some(format!("\\x{}", hex::encode(bytes)).into()),
         }
     }
 }
@@ -79,6 +83,7 @@ impl<'de> Deserialize<'de> for Value {
         Ok(match json.as_bytes()[0] {
             b'n' => Self::Null,
             b't' | b'f' => Self::Bool(json == "true"),
+            b'"' if !json.contains('\\') => Self::Text(json[1..json.len() - 1].into()),
             b'"' => Self::Text(serde_json::from_str(json).map_err(de::Error::custom)?),
             b'[' | b'{' => Self::Json(json.into()),
             _ => Self::Number(json.into()),

@@ -20,6 +20,6 @@ fn convert(value: &Value, depth: usize) -> foundations::Value {
             (.., Ok(float)) if digits.contains(['e', 'E']) => float.into_value(),
             _ => digits.as_str().into_value(),
         },
-        _ => value.text().into_value(),
+        _ => value.text().as_deref().into_value(),
     }
 }

@@ -18,14 +18,12 @@ const PAUSED: Duration = Duration::from_millis(500);
 /// After this long without work, the warehouse gives its memory back.
 const REST_AFTER: Duration = Duration::from_secs(5);
 const BETWEEN_SUMMARIES: Duration = Duration::from_secs(60);
-/// How long a single pass waits for a table that is locked.
-const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Gives the tables that are stopped when it ends.
 pub fn run(entry: Entry, until: Until) -> Result<Vec<Error>> {
     let mut worker = Worker::new(entry, until);
     let ended = match (until, &entry.load.schedule) {
-        (Until::CaughtUp, _) => return worker.catch_up(),
+        (Until::CaughtUp, _) => return worker.catch_up(true),
         (Until::Stopped, None) => worker.roll.clone().attend(entry, || worker.follow()),
         (Until::Stopped, Some(_)) => worker.keep_schedule(),
     };
@@ -54,7 +52,12 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
             books.write(&records)
         })?;
     }
-    Worker::new(entry, Until::CaughtUp).catch_up()
+    catch_up(entry)
+}
+
+/// A single pass on behalf of other work, which is silent unless it loads something.
+pub fn catch_up(entry: Entry) -> Result<Vec<Error>> {
+    Worker::new(entry, Until::CaughtUp).catch_up(false)
 }
 
 struct Worker<'a> {
@@ -135,13 +138,13 @@ impl<'a> Worker<'a> {
         self.tell(stops.chain(pause).collect());
     }
 
-    fn catch_up(&mut self) -> Result<Vec<Error>> {
+    fn catch_up(&mut self, always_tells: bool) -> Result<Vec<Error>> {
         let (mut locked_since, mut changes) = (None, 0);
         loop {
             let outcome = self.insist()?;
             changes += outcome.changes;
             if outcome.stops.iter().any(|stop| stop.kind == Kind::Busy)
-                && locked_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+                && locked_since.get_or_insert_with(Instant::now).elapsed() < Patience::OF_A_PASS
             {
                 self.tell_state(&outcome);
                 stop::sleep(PAUSED)?;
@@ -151,7 +154,7 @@ impl<'a> Worker<'a> {
                 self.tell_state(&outcome);
             } else if changes > 0 {
                 tracing::info!("{}: loaded {}", self.entry.name, count(changes, "change"));
-            } else if outcome.copied_tables == 0 && outcome.stops.is_empty() {
+            } else if always_tells && outcome.copied_tables == 0 && outcome.stops.is_empty() {
                 tracing::info!("{}: up to date", self.entry.name);
             }
             return Ok(outcome.stops);

@@ -25,6 +25,7 @@ impl Outbox for Shared {
             begin: "SET max_seeks_for_key = 1; BEGIN",
             lock: " FOR UPDATE",
             try_lock: " FOR UPDATE SKIP LOCKED",
+            new_body: " ON DUPLICATE KEY UPDATE body = VALUES(body)",
         }
     }
 
@@ -58,7 +59,7 @@ impl Outbox for Shared {
     }
 
     fn decode(&self, image: &str) -> Result<Record> {
-        let column = |(name, recorded): (String, Option<&str>)| {
+        let column = |(name, recorded): (Str, Option<&str>)| {
             let Some((kind, digits)) = recorded.and_then(|it| it.split_at_checked(1)) else {
                 return Ok((name, Value::Null));
             };
@@ -76,7 +77,7 @@ impl Outbox for Shared {
         let streamed = self.mysql.stream(query, |row| {
             let column = |(index, column): (usize, &mysql::Column)| {
                 let found = bytes(row, index).map(|bytes| selected(column, bytes));
-                (column.name_str().into_owned(), found.unwrap_or_default())
+                (column.name_str().into(), found.unwrap_or_default())
             };
             sink(row.columns_ref().iter().enumerate().map(column).collect())
         });
@@ -155,7 +156,7 @@ fn recorded(column: &Column, value: &str) -> String {
 fn selected(column: &mysql::Column, bytes: &[u8]) -> Value {
     let kind = match column.column_type() {
         Wire::MYSQL_TYPE_BIT => {
-            return Value::Number(bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)).to_string());
+            return Value::number(bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)).to_string());
         }
         Wire::MYSQL_TYPE_JSON => "j",
         Wire::MYSQL_TYPE_DATE | Wire::MYSQL_TYPE_DATETIME => "d",
@@ -175,12 +176,12 @@ fn value(kind: &str, bytes: Vec<u8>) -> Value {
     match (kind, String::from_utf8(bytes)) {
         (_, Err(error)) => Value::Bytes(error.into_bytes()),
         ("n", Ok(digits)) => Value::number(digits),
-        ("j", Ok(json)) => Value::from_json(&json).unwrap_or(Value::Text(json)),
+        ("j", Ok(json)) => Value::from_json(&json).unwrap_or(Value::Text(json.into())),
         ("d" | "z", Ok(date)) if date.starts_with("0000-00-00") => Value::Null,
         ("d" | "z", Ok(date)) => {
             let date = if date.contains('.') { date.trim_end_matches('0').trim_end_matches('.') } else { &date };
-            Value::Text(date.replace(' ', "T") + if kind == "z" { "+00:00" } else { "" })
+            Value::Text(Str::from(date.replace(' ', "T")) + if kind == "z" { "+00:00" } else { "" })
         }
-        (_, Ok(text)) => Value::Text(text),
+        (_, Ok(text)) => Value::Text(text.into()),
     }
 }

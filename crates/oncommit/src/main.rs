@@ -51,7 +51,7 @@ fn main() {
     signal_hook::low_level::exit(health as i32)
 }
 
-/// For the complaint about a wrong command line, which repeats what was typed.
+/// For a complaint that repeats what was typed.
 fn concealed(argument: OsString) -> OsString {
     let url = argument.to_str().filter(|text| text.contains("://"));
     url.map(|url| Address::without_password(url).into()).unwrap_or(argument)
@@ -59,6 +59,10 @@ fn concealed(argument: OsString) -> OsString {
 
 /// Prints an error, and says what it means for the exit code.
 fn report(error: &Error) -> Health {
+    let mut error = error.clone();
+    for typed in std::env::args_os() {
+        error.message = error.message.replace(&*typed.to_string_lossy(), &concealed(typed.clone()).to_string_lossy());
+    }
     match log::is_json() && !output::is_diverted() {
         true => tracing::error!(help = error.help, "{}", error.message),
         false => progress::suspend(|| output::remark(format_args!("error: {error}"))),

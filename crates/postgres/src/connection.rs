@@ -93,8 +93,17 @@ impl Postgres {
                 Error::refused(format!("this is PostgreSQL {}", session.int(0) / 10_000)).help("use 14 or later")
             );
         }
-        [postgres.role, postgres.database, postgres.default_schema] =
-            [1, 2, 4].map(|column| session.text(column).into());
+        [postgres.role, postgres.database] = [1, 2].map(|column| session.text(column).into());
+        postgres.default_schema = match (session.optional(4), &server.schemas) {
+            (None, Some(name)) => {
+                let help = format!(
+                    "create it, grant USAGE on it to {}, or put a name that has capitals in %22",
+                    postgres.role
+                );
+                return Err(Error::refused(format!("the URL's schema {name} is not there")).help(help));
+            }
+            (found, _) => found.unwrap_or("public").into(),
+        };
         (postgres.version, postgres.database_id) = (session.int(0), session.int(3));
         postgres.is_pooled = wait(&postgres.runtime, pooler::is_pooled(&postgres.client, session.int(5) as i32))?;
         // What we commit must outlive a crash, since the other database will rely on it.

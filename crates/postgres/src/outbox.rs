@@ -16,6 +16,9 @@ use crate::dialect::CLOCK;
 use crate::source::Shared;
 use crate::triggers::{SETTINGS, create_function, own_table};
 
+/// The setting that names the entry whose own writes these are.
+const OVERLOOK: &str = "oncommit.overlook";
+
 impl Outbox for Shared {
     fn idiom(&self) -> &'static Idiom {
         &Idiom {
@@ -27,6 +30,7 @@ impl Outbox for Shared {
                 SET LOCAL enable_sort = off; SET LOCAL idle_in_transaction_session_timeout = '10s'",
             lock: " FOR UPDATE",
             try_lock: " FOR NO KEY UPDATE SKIP LOCKED",
+            new_body: " ON CONFLICT (id) DO UPDATE SET body = excluded.body",
         }
     }
 
@@ -41,6 +45,11 @@ impl Outbox for Shared {
         Ok([self.create_own(entry, "queue", definitions)?, more.into()].concat())
     }
 
+    /// With room on its page for a row's next version, rewriting it touches no index.
+    fn tune(&self, table: &str) -> Vec<String> {
+        vec![format!("ALTER TABLE {table} ALTER id TYPE text COLLATE \"C\", SET (fillfactor = 45)")]
+    }
+
     fn triggers(&self, hook: &Hook) -> Result<Vec<Object>> {
         let (name, table, body) = (object_name(hook.entry, "hook"), hook.table, body(hook));
         let (function, layout) = (format!("oncommit.{}()", ident(&name)), self.layout(table));
@@ -50,16 +59,41 @@ impl Outbox for Shared {
         let settings = format!("{path}pg_temp{SETTINGS} SET TimeZone = 'UTC' SET bytea_output = hex");
         // Triggers fire in the order of their names.
         let (trigger, events) = (ident(&format!("!{name}")), join(hook.ops, " OR ", |op| op.name().to_uppercase()));
+        let when = if hook.can_overlook { format!(" WHEN ({})", is_heeded(hook)) } else { String::new() };
         let create = vec![
             create_function(&function, &settings, &body),
             format!(
-                "CREATE TRIGGER {trigger} AFTER {events} ON {} FOR EACH ROW EXECUTE FUNCTION {function}",
+                "CREATE TRIGGER {trigger} AFTER {events} ON {} FOR EACH ROW{when} EXECUTE FUNCTION {function}",
                 layout.name
             ),
             format!("ALTER TABLE {} ENABLE ALWAYS TRIGGER {trigger}", table.from),
         ];
         let fingerprint = format!("{body} kA{}", table.id.unwrap_or_default());
         Ok(vec![Object { name, tag: Some(table.tag()), create, fingerprint }])
+    }
+
+    /// What a rule writes would pass for our own.
+    fn overlook(&self, hook: &Hook) -> Option<String> {
+        Some(format!(
+            "SELECT pg_catalog.set_config('{OVERLOOK}', {}, true) FROM pg_catalog.pg_class WHERE oid = {} AND NOT relhasrules",
+            literal(hook.entry),
+            hook.table.id?
+        ))
+    }
+
+    /// The first row matches none, and gives the literals their columns' types.
+    fn update(&self, table: &Table, columns: &[&Column], rows: &[Vec<String>]) -> Vec<String> {
+        let all = Vec::from_iter(table.key_columns().chain(columns.iter().copied()));
+        let pairs = Vec::from_iter(all.iter().zip(1..).map(|(it, at)| format!("{} = v.column{at}", ident(&it.name))));
+        let (key, set) = pairs.split_at(table.key.len());
+        vec![format!(
+            "UPDATE {from} t SET {} FROM (VALUES ({}), {}) v WHERE t.{}",
+            set.join(", "),
+            list(&all, |it| format!("(SELECT {} FROM {} WHERE false)", ident(&it.name), table.from)),
+            list(rows, |row| format!("({})", row.join(", "))),
+            key.join(" AND t."),
+            from = table.from,
+        )]
     }
 
     fn birthmark(&self, entry: &str) -> Result<String> {
@@ -109,6 +143,13 @@ impl Outbox for Shared {
     }
 }
 
+fn is_heeded(hook: &Hook) -> String {
+    let entry = literal(hook.entry);
+    format!(
+        "pg_catalog.current_setting('{OVERLOOK}', true) IS DISTINCT FROM {entry} OR pg_catalog.pg_trigger_depth() > 0"
+    )
+}
+
 /// Only the condition has a handler: around a write, one would cost a subtransaction's id.
 fn body(hook: &Hook) -> String {
     let queue = own_table(hook.entry, "queue");
@@ -131,7 +172,7 @@ fn body(hook: &Hook) -> String {
     let channel = literal(&object_name(hook.entry, "queue"));
     let hint = if hook.hints { format!("  PERFORM pg_catalog.pg_notify({channel}, '');\n") } else { String::new() };
     format!(
-        "\n#variable_conflict use_column\nDECLARE _oncommit_error text; -- on {ops}\nBEGIN\n  \
+        "\n#variable_conflict use_column\nDECLARE _oncommit_error text; -- on {ops}{but}\nBEGIN\n  \
          IF to_regclass({name}) IS NULL{muted} THEN\n    RETURN NULL;\n  END IF;\n{test}  \
          INSERT INTO {queue} (op, origin, new_image, old_image, holder, error)\n  \
          VALUES (lower(TG_OP), nullif(current_setting('oncommit.origin', true), ''),\n    \
@@ -139,6 +180,7 @@ fn body(hook: &Hook) -> String {
          CASE WHEN TG_OP <> 'INSERT' THEN pg_catalog.to_json(OLD) END,\n    \
          CASE WHEN _oncommit_error IS NULL THEN {nobody} ELSE {dead} END, _oncommit_error);\n{hint}  RETURN NULL;\nEND ",
         ops = list(hook.ops, |op| op.name().into()),
+        but = if hook.can_overlook { ", but not its entry's own" } else { "" },
         name = literal(&queue),
         muted = if hook.can_be_muted { muted } else { "" },
         nobody = holder::NOBODY,

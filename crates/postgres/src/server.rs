@@ -38,6 +38,8 @@ pub struct Server {
     pub(crate) tls: Tls,
     /// Its host and port, for messages.
     pub(crate) place: String,
+    /// The schemas that the URL asks for, of which one must exist.
+    pub(crate) schemas: Option<String>,
     /// The same settings for the URL's other hosts, to try in turn.
     pub(crate) others: Vec<Self>,
 }
@@ -99,7 +101,13 @@ impl Server {
             let stored = || stored_password([host, &port.to_string(), database.as_ref()?, user.as_ref()?]);
             setting("password", &address.password, "PGPASSWORD").or_else(stored).map(|it| config.password(it));
             config.host(host).port(*port);
-            Self { config, tls, place: format!("{host}:{port}"), others: Vec::new() }
+            Self {
+                config,
+                tls,
+                place: format!("{host}:{port}"),
+                schemas: schema.map(str::to_owned),
+                others: Vec::new(),
+            }
         };
         Ok(Self { others: hosts[1..].iter().map(on).collect(), ..on(&hosts[0]) })
     }

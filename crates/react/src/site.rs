@@ -48,6 +48,7 @@ impl<'a> Site<'a> {
             ops: &self.ops,
             condition: reaction.condition(),
             can_be_muted: true,
+            can_overlook: false,
             hints: reaction.notify,
         };
         self.table.as_ref().map(|table| table.as_ref().map(hook).map_err(Error::clone)).transpose()

@@ -46,7 +46,7 @@ fn source_problems(site: &Site, packer: Option<&Packer>) -> Result<Vec<Error>> {
     };
     problems.extend(site.tried_hook().err());
     let table = site.table.as_ref().and_then(|table| table.as_ref().ok());
-    let row = table.map(|table| Record::from_iter(table.columns.iter().map(|it| (it.name.clone(), Value::Null))));
+    let row = table.map(|table| Record::from_iter(table.columns.iter().map(|it| (Str::from(&it.name), Value::Null))));
     if let (Some(table), Some(row)) = (table, &row) {
         let is_hooked = queue.hooking(site.hook()?.as_ref(), &site.source.installed()?)?.is_empty();
         problems.extend(table.obstacle.clone().filter(|_| !is_hooked).map(|error| error.about(&table.name)));
@@ -57,7 +57,7 @@ fn source_problems(site: &Site, packer: Option<&Packer>) -> Result<Vec<Error>> {
     }
     for (key, variable) in packer.iter().flat_map(|packer| packer.templates.variables()) {
         let (name, known): (_, Vec<_>) = match (&variable.split('.').collect::<Vec<_>>()[..], &row) {
-            (["row" | "old", column, ..], Some(row)) => (*column, row.keys().map(String::as_str).collect()),
+            (["row" | "old", column, ..], Some(row)) => (*column, row.keys().map(Str::as_str).collect()),
             (["lookup", name, ..], _) => (*name, entry.reaction.lookup.keys().map(String::as_str).collect()),
             (parts, _) => (parts[0], VARIABLES.into()),
         };

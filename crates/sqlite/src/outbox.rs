@@ -29,6 +29,7 @@ impl Outbox for Shared {
             begin: "BEGIN IMMEDIATE",
             lock: "",
             try_lock: "",
+            new_body: " ON CONFLICT (id) DO UPDATE SET body = excluded.body",
         }
     }
 
@@ -92,7 +93,7 @@ impl Outbox for Shared {
     }
 
     fn decode(&self, image: &str) -> Result<Record> {
-        let mut decoded = Record::new();
+        let mut decoded = Record::default();
         self.records(&format!("SELECT {image}"), &mut |record| {
             decoded = record;
             Ok(())
@@ -125,7 +126,7 @@ impl Outbox for Shared {
         if !statement.readonly() || statement.column_count() == 0 {
             return Err(Error::refused("it is not a query"));
         }
-        let names: Vec<_> = statement.column_names().map(str::to_owned).collect();
+        let names: Vec<_> = statement.column_names().map(Str::from).collect();
         let mut rows = statement.query([]).map_err(translate)?;
         while let Some(row) = rows.next().map_err(translate)? {
             let values = (0..).map_while(|index| row.get_ref(index).ok()).map(value);
@@ -164,7 +165,7 @@ fn image(table: &Table, side: Side) -> String {
 fn value(value: ValueRef) -> Value {
     match value {
         ValueRef::Null => Value::Null,
-        ValueRef::Integer(number) => Value::Number(number.to_string()),
+        ValueRef::Integer(number) => Value::Number(number.to_string().into()),
         ValueRef::Real(number) => Value::number(format!("{number:?}").replace("inf", "Infinity")),
         ValueRef::Text(bytes) => str::from_utf8(bytes).map_or(Value::Bytes(bytes.into()), |it| Value::Text(it.into())),
         ValueRef::Blob(bytes) => Value::Bytes(bytes.into()),

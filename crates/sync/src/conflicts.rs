@@ -46,9 +46,9 @@ impl Conflict {
             key: key.into(),
             at: now(),
             position,
-            winner: winner.0,
+            winner: winner.0.into(),
             winner_values: winner.1,
-            loser: loser.0,
+            loser: loser.0.into(),
             loser_values: loser.1,
             kept,
             error: None,
@@ -115,7 +115,7 @@ pub fn resolve(entry: ServiceEntry, conflict: &Conflict, side: Side) -> Result<(
         let place = site.place(&site.queue().admitted()?)?;
         let link = Link::open(entry, &place, Access::Read)?.ok_or_else(crate::link::begun_again)?;
         let entity = site.entities([key])?.remove(key).unwrap_or_default();
-        let mut fields = if side == Side::Loser { conflict.loser_values.clone() } else { Record::new() };
+        let mut fields = if side == Side::Loser { conflict.loser_values.clone() } else { Record::default() };
         let kind = match fields.shift_remove(EXISTS) {
             _ if side == Side::Winner => Kind::Fill,
             Some(Value::Bool(false)) => Kind::Delete,
@@ -123,7 +123,7 @@ pub fn resolve(entry: ServiceEntry, conflict: &Conflict, side: Side) -> Result<(
             None => Kind::Amend,
         };
         let (origin, base, resolves) =
-            (format!("{}+person", entry.database), Some(entity.position()), Some((*position, side)));
+            (Str::from(entry.database) + "+person", Some(entity.position()), Some((*position, side)));
         link.publish(&[link.draft(key, &Event { kind, origin, base, fields, resolves, ..Event::default() })?])?;
     }
     mark(&site, &conflict.id, side)

@@ -3,7 +3,7 @@
 //! A position is the topic's offset plus a message's `seq`, so positions still rise if a topic is lost
 //! and begun again. `base` is written without the offset, as any client of the bus would count.
 
-use oncommit_core::{Error, FORMAT, Record, Result, check_format};
+use oncommit_core::{Error, FORMAT, Record, Result, Str, check_format};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +46,7 @@ struct Data {
     #[serde(skip_serializing_if = "Option::is_none")]
     base: Option<i64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    own: Vec<String>,
+    own: Vec<Str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     state: Option<State>,
     #[serde(skip_serializing_if = "Option::is_none")]

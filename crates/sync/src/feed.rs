@@ -23,7 +23,7 @@ pub struct Change {
 fn values(key: &str, state: &State) -> Record {
     let fields =
         state.fields.iter().filter(|(name, _)| *name != EXISTS).map(|(name, field)| (name.clone(), field.0.clone()));
-    [("key".to_owned(), Value::Text(key.into()))].into_iter().chain(fields).collect()
+    [("key".into(), Value::Text(key.into()))].into_iter().chain(fields).collect()
 }
 
 impl Change {

@@ -5,7 +5,7 @@
 //! and `base` are left alone, and so `base` is always the version that the row's writer had seen.
 
 use indexmap::IndexMap;
-use oncommit_core::{Column, Record, Value};
+use oncommit_core::{Column, Record, Str, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::rule::{Clash, EXISTS, Event, Kind, Policy, State};
@@ -33,11 +33,11 @@ pub enum OnDelete {
 /// A row is read as a record that has each published field under its name.
 #[derive(Clone, Default)]
 pub struct Role {
-    pub name: String,
+    pub name: Str,
     pub policy: Policy,
-    pub published: Vec<String>,
+    pub published: Vec<Str>,
     /// By field, the name that its column has in such a record, and the column.
-    pub subscribed: IndexMap<String, (String, Column)>,
+    pub subscribed: IndexMap<Str, (Str, Column)>,
     pub on_delete: OnDelete,
     pub on_join: OnJoin,
 }
@@ -56,14 +56,17 @@ pub enum Need {
     Retire,
 }
 
+/// [`crate::packing`] spells its `state` and `seen`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entity {
     pub key: String,
+    #[serde(skip_serializing)]
     pub state: State,
     /// The positions of the messages that it has on the bus.
     pub messages: Vec<i64>,
     pub base: i64,
+    #[serde(skip_serializing)]
     pub seen: Option<Record>,
     #[serde(skip_serializing_if = "is_default")]
     pub flying: Vec<Event>,
@@ -103,9 +106,14 @@ impl Entity {
         self.state.clashes.iter().filter(|clash| !known.contains(clash)).cloned().collect()
     }
 
+    /// Whether another service has changed it since the version that its row was made to match.
+    pub fn has_news(&self, role: &Role) -> bool {
+        self.state.fields.values().any(|field| field.1 > self.base && field.2 != role.name)
+    }
+
     /// The topic's values for the subscribed columns that do not have them.
     pub fn lacking(&self, role: &Role, row: &Record) -> Record {
-        let lacks = |(field, (slot, column)): (&String, &(String, Column))| {
+        let lacks = |(field, (slot, column)): (&Str, &(Str, Column))| {
             Some((field.clone(), self.state.get(field).filter(|value| !same(column, &row[slot], value))?.clone()))
         };
         role.subscribed.iter().filter_map(lacks).collect()
@@ -136,18 +144,18 @@ impl Entity {
         }
         let seen = std::mem::replace(&mut self.seen, row.cloned());
         // A field that the config has just gained was not edited.
-        let is_edited = |slot: &String| {
+        let is_edited = |slot: &Str| {
             seen.as_ref().is_none_or(|seen| seen.get(slot).is_some_and(|was| Some(was) != row.map(|it| &it[slot])))
         };
         let edited: Vec<_> = role.published.iter().filter(|field| is_edited(field)).collect();
-        let (mut ours, mut theirs) = (Record::new(), Record::new());
+        let (mut ours, mut theirs) = (Record::default(), Record::default());
         match row {
             None if self.is_left => {}
             None if role.published.is_empty() => {
                 (ours, theirs) =
-                    [false, true].map(|exists| Record::from([(EXISTS.into(), Value::Bool(exists))])).into();
+                    [false, true].map(|exists| Record::from_iter([(EXISTS.into(), Value::Bool(exists))])).into();
             }
-            None => self.send(role, Kind::Delete, Record::new(), now),
+            None => self.send(role, Kind::Delete, Record::default(), now),
             Some(row) => {
                 let sent = role.published.iter().filter(|field| role.policy.is_by_entity || edited.contains(field));
                 let fields = sent.map(|field| (field.clone(), row[field].clone())).collect();
@@ -172,7 +180,7 @@ impl Entity {
     fn send(&mut self, role: &Role, kind: Kind, fields: Record, now: i64) {
         let seq = self.state.seqs.get(&role.name).map_or(now, |last| now.max(last + 1));
         let own = fields.keys().filter(|field| !role.subscribed.contains_key(*field)).cloned().collect();
-        self.filled = if kind == Kind::Fill { fields.clone() } else { Record::new() };
+        self.filled = if kind == Kind::Fill { fields.clone() } else { Record::default() };
         let origin = role.name.clone();
         self.flying.push(Event {
             kind,
@@ -204,7 +212,7 @@ impl Entity {
 
     /// The row's values for the fields that the topic lacks, and for its own that differ.
     pub fn unshared(&self, role: &Role, row: &Record) -> Record {
-        let differs = |field: &&String| match self.state.get(field) {
+        let differs = |field: &&Str| match self.state.get(field) {
             None => row[*field] != Value::Null,
             Some(value) => !role.subscribed.contains_key(*field) && !alike(value, &row[*field]),
         };
@@ -231,7 +239,7 @@ impl Entity {
             .flat_map(|it| it.state)
             .for_each(|it| state.merge(&it));
         state.clashes.clear();
-        let origin = format!("{}+seed", role.name);
+        let origin = role.name.clone() + "+seed";
         self.flying
             .insert(0, Event { kind: Kind::Seed, origin, seq: Some(offset), state: Some(state), ..Event::default() });
         self.messages.clear();

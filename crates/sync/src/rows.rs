@@ -17,17 +17,17 @@ impl Site<'_> {
     fn key<'v>(&self, values: impl Iterator<Item = Option<&'v Value>>) -> Option<String> {
         let part = |(column, value): (&Column, Option<&Value>)| shared(value?.clone(), Some(column)).text();
         let mut parts = self.table.key_columns().zip(values).map(part).collect::<Option<Vec<_>>>()?;
-        if parts.len() == 1 { parts.pop() } else { serde_json::to_string(&parts).ok() }
+        if parts.len() == 1 { parts.pop().map(String::from) } else { serde_json::to_string(&parts).ok() }
     }
 
     /// Of a row that has its columns' own names.
     pub fn key_of(&self, row: &Record) -> Option<String> {
-        self.key(self.table.key_columns().map(|column| row.get(&column.name)))
+        self.key(self.table.key_columns().map(|column| row.get(column.name.as_str())))
     }
 
     /// A key's parts in SQL. One with too few has NULL for the rest, and finds no row.
     pub fn key_literals(&self, key: &str) -> Vec<String> {
-        let parts: Vec<String> =
+        let parts: Vec<Str> =
             if self.table.key.len() == 1 { vec![key.into()] } else { serde_json::from_str(key).unwrap_or_default() };
         let parts = parts.into_iter().map(Value::Text).chain(std::iter::repeat(Value::Null));
         self.table.key_columns().zip(parts).map(|(column, part)| self.literal(&part, column)).collect()
@@ -85,7 +85,7 @@ impl Site<'_> {
     /// A row that is gone, from what a trigger recorded of it.
     pub fn recall(&self, image: &Record) -> Result<Option<Record>> {
         let value = |it: &Column| {
-            format!("{} AS {}", self.literal(image.get(&it.name).unwrap_or(&Value::Null), it), ident(&it.name))
+            format!("{} AS {}", self.literal(image.get(it.name.as_str()).unwrap_or(&Value::Null), it), ident(&it.name))
         };
         let from = format!("(SELECT {}) {}", list(&self.table.columns, value), ident(&self.table.name.name));
         Ok(self.select(&from)?.pop().map(|(_, row)| row))

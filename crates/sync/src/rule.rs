@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use oncommit_core::{Record, Value};
+use oncommit_core::{Record, Str, Value};
 use serde::{Deserialize, Serialize};
 
 use crate::values::alike;
@@ -43,14 +43,14 @@ pub enum Kind {
 #[serde(default)]
 pub struct Event {
     pub kind: Kind,
-    pub origin: String,
+    pub origin: Str,
     /// Rises with each of an origin's events about an entity. Without it, a repeat is not noticed.
     pub seq: Option<i64>,
     /// The position up to which its writer had seen the entity. Without it, all.
     pub base: Option<i64>,
     pub fields: Record,
     /// Those of them that the writer publishes without subscribing.
-    pub own: Vec<String>,
+    pub own: Vec<Str>,
     pub state: Option<State>,
     /// The position of a clash, and the side that a person kept.
     pub resolves: Option<(i64, Side)>,
@@ -65,12 +65,12 @@ pub enum Side {
 
 /// A value, the position at which it was set, and by whom. A fill leaves the position as it was.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Field(pub Value, pub i64, pub String);
+pub struct Field(pub Value, pub i64, pub Str);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
-    pub fields: BTreeMap<String, Field>,
-    pub seqs: BTreeMap<String, i64>,
+    pub fields: BTreeMap<Str, Field>,
+    pub seqs: BTreeMap<Str, i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clashes: Vec<Clash>,
 }
@@ -79,8 +79,8 @@ pub struct State {
 pub struct Clash {
     pub position: i64,
     /// Each is an origin and its values.
-    pub winner: (String, Record),
-    pub loser: (String, Record),
+    pub winner: (Str, Record),
+    pub loser: (Str, Record),
     pub kept: Option<Side>,
 }
 
@@ -121,7 +121,7 @@ impl State {
     }
 
     fn write(&mut self, event: &Event, position: i64, policy: &Policy) {
-        let exists = (event.kind != Kind::Amend).then(|| (EXISTS.to_owned(), Value::Bool(event.kind == Kind::Put)));
+        let exists = (event.kind != Kind::Amend).then(|| (EXISTS.into(), Value::Bool(event.kind == Kind::Put)));
         let mut changes: Record = event.fields.clone().into_iter().chain(exists).collect();
         changes.retain(|name, value| self.get(name).is_none_or(|now| !alike(now, value)));
         let is_unseen =
@@ -129,16 +129,16 @@ impl State {
         let unseen: BTreeMap<_, _> = self.fields.iter().filter(|(_, field)| is_unseen(field)).collect();
         let is_whole = policy.is_by_entity || changes.contains_key(EXISTS);
         let clashes =
-            |name: &String| !event.own.contains(name) && (unseen.contains_key(name) || is_whole && !unseen.is_empty());
+            |name: &Str| !event.own.contains(name) && (unseen.contains_key(name) || is_whole && !unseen.is_empty());
         let ours: Record = changes.clone().into_iter().filter(|(name, _)| clashes(name)).collect();
 
         if !ours.is_empty() {
-            let is_theirs = |name: &String| ours.contains_key(name) || is_whole && unseen.contains_key(name);
+            let is_theirs = |name: &Str| ours.contains_key(name) || is_whole && unseen.contains_key(name);
             let rival = unseen.iter().filter(|(name, _)| is_theirs(name)).max_by_key(|(_, field)| field.1);
             let theirs =
                 self.fields.iter().filter(|(name, _)| is_theirs(name)).map(|(name, it)| (name.clone(), it.0.clone()));
             let theirs = (rival.map(|(_, field)| field.2.clone()).unwrap_or_default(), theirs.collect());
-            let (winner, loser) = if policy.authority.as_ref() == Some(&event.origin) {
+            let (winner, loser) = if policy.authority.as_deref() == Some(&event.origin) {
                 ((event.origin.clone(), ours), theirs)
             } else {
                 changes.retain(|name, _| !ours.contains_key(name));

@@ -6,8 +6,9 @@
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
-use oncommit_core::{Column, ColumnType, Record, Value};
+use oncommit_core::{Column, ColumnType, Record, Str, Value};
 
+use crate::packing::{pack, unpack};
 use crate::replica::{Entity, Need, OnDelete, OnJoin, Role};
 use crate::rule::{Clash, EXISTS, Event, Kind, Policy, State};
 
@@ -43,9 +44,9 @@ struct World {
     /// The rule's state over every event, none compacted.
     truth: State,
     /// Each field's last change: its position and origin.
-    changed: HashMap<String, (i64, String)>,
+    changed: HashMap<Str, (i64, Str)>,
     /// By origin and `seq`, what each event's writer had really seen. It leaves when it first lands.
-    had_seen: HashMap<(String, Option<i64>), i64>,
+    had_seen: HashMap<(Str, Option<i64>), i64>,
     sent: Vec<Event>,
     /// The values that were published, or recorded as put back.
     told: HashSet<Value>,
@@ -65,8 +66,8 @@ impl World {
 
     fn fresh_row(&mut self, role: &Role) -> Record {
         let fields: Vec<_> = role.published.iter().chain(role.subscribed.keys()).cloned().collect();
-        let value = |field: &String, world: &mut Self| match role.published.contains(field) {
-            true => Value::Number(world.tick().to_string()),
+        let value = |field: &Str, world: &mut Self| match role.published.contains(field) {
+            true => Value::number(world.tick().to_string()),
             false => Value::Null,
         };
         fields.iter().map(|field| (field.clone(), value(field, self))).collect()
@@ -86,11 +87,11 @@ impl World {
         let Some(had_seen) = had_seen else { return require(before == self.truth, "a repeat took effect") };
         let clash = self.truth.clashes.last().filter(|clash| clash.position == position).cloned().unwrap_or_default();
         let is_unseen =
-            |field: &String| self.changed.get(field).is_some_and(|(at, by)| *at > had_seen && *by != event.origin);
+            |field: &Str| self.changed.get(field).is_some_and(|(at, by)| *at > had_seen && *by != event.origin);
         let is_whole = policy.is_by_entity || clash.loser.1.contains_key(EXISTS) || clash.winner.1.contains_key(EXISTS);
         let has_cause = if is_whole { self.changed.keys().any(is_unseen) } else { clash.loser.1.keys().all(is_unseen) };
         require(clash == Clash::default() || has_cause, "a false conflict")?;
-        let mut written = if event.kind == Kind::Fill { Record::new() } else { event.fields.clone() };
+        let mut written = if event.kind == Kind::Fill { Record::default() } else { event.fields.clone() };
         written.extend(
             matches!(event.kind, Kind::Put | Kind::Delete)
                 .then(|| (EXISTS.into(), Value::Bool(event.kind == Kind::Put))),
@@ -162,7 +163,7 @@ impl World {
             self.had_seen.insert((event.origin.clone(), event.seq), had_seen);
             self.sent.push(event.clone());
         }
-        Ok(())
+        require(pack(entity).and_then(|body| unpack(&body)).as_ref() == Ok(entity), "its record is another entity")
     }
 
     fn compact(&mut self, service: &Service) {
@@ -178,7 +179,7 @@ impl World {
         match (self.truth.exists(), row) {
             (Some(true), _) if service.is_choosy && !accepts(&self.truth) => Ok(()),
             (Some(true), Some(row)) => {
-                let differs = |(field, value): (&String, &Value)| match self.truth.get(field) {
+                let differs = |(field, value): (&Str, &Value)| match self.truth.get(field) {
                     Some(shared) => shared != value,
                     None => role.published.contains(field),
                 };
@@ -200,12 +201,13 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Verdict {
     let (mut rng, mut world) = (Rng::with_seed(seed), World { flaw, ..World::default() });
     let policy = Policy { authority: rng.bool().then(|| "a".into()), is_by_entity: rng.u8(..3) == 0 };
     let mut services = SERVICES.map(|(name, published, subscribed)| {
-        let slot = |field: char| (field.to_string(), (field.to_string(), Column::new(field, ColumnType::Int64)));
+        let slot = |field: Str| (field.clone(), (field.clone(), Column::new(field, ColumnType::Int64)));
+        let fields = |letters: &'static str| letters.chars().map(|letter| Str::from_iter([letter]));
         let role = Role {
             name: name.into(),
             policy: policy.clone(),
-            published: published.chars().map(String::from).collect(),
-            subscribed: subscribed.chars().map(slot).collect(),
+            published: fields(published).collect(),
+            subscribed: fields(subscribed).map(slot).collect(),
             on_delete: [OnDelete::Delete, OnDelete::Ignore, OnDelete::Set(Default::default())][rng.usize(..3)].clone(),
             on_join: [OnJoin::Stop, OnJoin::Take, OnJoin::Give][rng.usize(..3)],
         };
@@ -225,7 +227,7 @@ fn simulate(seed: u64, flaw: Option<Flaw>) -> Verdict {
         match (rng.u8(..20), &mut service.row) {
             (0..4, Some(row)) => {
                 let field = rng.usize(..row.len());
-                row[field] = Value::Number(world.tick().to_string());
+                row[field] = Value::number(world.tick().to_string());
             }
             (0..2, None) => service.row = Some(world.fresh_row(&service.role)),
             (4, _) => service.row = None,

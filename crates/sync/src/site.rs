@@ -10,7 +10,7 @@ use crate::store::{PENDING, Place, TABLES};
 
 /// One value of a row, as a service reads it.
 pub struct Slot {
-    pub name: String,
+    pub name: Str,
     pub sql: String,
     /// None for an expression.
     pub column: Option<Column>,
@@ -46,17 +46,16 @@ impl<'a> Site<'a> {
                 entry.blame(key, Error { help, ..Error::config(format!("{} has no column {name}", whole.name)) })
             })
         };
-        let slot =
-            |name: String, column: &Column| Slot { name, sql: ident(&column.name), column: Some(column.clone()) };
+        let slot = |name: Str, column: &Column| Slot { name, sql: ident(&column.name), column: Some(column.clone()) };
         let mut slots = Vec::new();
         for (field, sql) in &service.publish {
-            let expression = || Slot { name: field.clone(), sql: format!("({sql}\n)"), column: None };
-            slots.push(find(sql).map_or_else(expression, |index| slot(field.clone(), &whole.columns[index])));
+            let expression = || Slot { name: field.into(), sql: format!("({sql}\n)"), column: None };
+            slots.push(find(sql).map_or_else(expression, |index| slot(field.into(), &whole.columns[index])));
         }
         let mut role = Role {
             name: entry.database.into(),
             policy: entry.topic.policy(),
-            published: service.publish.keys().cloned().collect(),
+            published: service.publish.keys().map(Str::from).collect(),
             on_delete: service.on_delete.clone(),
             on_join: service.on_join,
             ..Role::default()
@@ -64,9 +63,9 @@ impl<'a> Site<'a> {
         for (field, name) in &service.subscribe {
             let column = &whole.columns[require("subscribe", name)?];
             let is_published = slots.iter().any(|it| it.name == *field && it.column.as_ref() == Some(column));
-            let name = if is_published { field.clone() } else { format!("<{field}") };
+            let name = Str::from(if is_published { field.clone() } else { format!("<{field}") });
             slots.extend((!is_published).then(|| slot(name.clone(), column)));
-            role.subscribed.insert(field.clone(), (name, column.clone()));
+            role.subscribed.insert(field.into(), (name, column.clone()));
         }
         service.defaults.keys().try_for_each(|name| require("defaults", name).map(drop))?;
         if let OnDelete::Set(columns) = &service.on_delete {
@@ -92,6 +91,7 @@ impl<'a> Site<'a> {
             ops: &Op::ALL,
             condition: None,
             can_be_muted: false,
+            can_overlook: true,
             hints: false,
         }
     }
@@ -103,6 +103,7 @@ impl<'a> Site<'a> {
             TABLES.into_iter().chain([PENDING]).filter(|(role, _)| !self.queue().has(&installed, role))
         {
             statements.extend(self.source.writer().create_own(self.entry.name, role, definitions)?);
+            statements.extend(self.source.outbox().tune(&self.queue().table(role)));
         }
         Ok(statements)
     }
@@ -140,7 +141,10 @@ impl<'a> Site<'a> {
         to.turn = from.turn + 1;
         let [was, is] = [serde_json::to_string(from)?, serde_json::to_string(to)?].map(|place| literal(&place));
         let was = if from.turn == 0 { "place IS NULL".into() } else { format!("place = {was}") };
-        let (update, mut done) = (self.queue().update_head(&format!("place = {is} WHERE mode = 0 AND {was}")), None);
+        let (update, mut done) = (
+            self.queue().update_head(&format!("format = {TOPIC_FORMAT}, place = {is} WHERE mode = 0 AND {was}")),
+            None,
+        );
         self.source.writer().write(Author { origin: self.entry.database, is_purge: false }, &mut || {
             if self.queue().connection().execute(&update)? == 1 {
                 done = Some(work()?);

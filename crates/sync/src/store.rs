@@ -6,6 +6,7 @@ use oncommit_core::sql::{list, literal};
 use oncommit_core::*;
 use serde::{Deserialize, Serialize};
 
+use crate::packing::{pack, unpack};
 use crate::replica::Entity;
 use crate::site::Site;
 
@@ -63,6 +64,19 @@ impl Pending {
     }
 }
 
+/// An entity as its tables have it. The default is that of one with no record.
+#[derive(Default)]
+pub struct Stored {
+    pub body: String,
+    why: Option<Pending>,
+}
+
+impl Stored {
+    pub fn of(entity: &Entity) -> Result<Self> {
+        Ok(Self { body: pack(entity)?, why: Pending::of(entity) })
+    }
+}
+
 /// A key itself where every engine compares it exactly, which keeps neighbours together.
 fn id(key: &str) -> String {
     let is_plain = (1..=64).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#');
@@ -70,30 +84,38 @@ fn id(key: &str) -> String {
 }
 
 impl Site<'_> {
-    fn select_entities(&self, rest: &str) -> Result<Vec<Entity>> {
-        let rows = self
-            .queue()
-            .connection()
-            .select(&format!("SELECT body FROM {} e {rest}", self.queue().table("entities")))?;
-        rows.iter().map(|row| Ok(serde_json::from_str(row.text(0))?)).collect()
+    fn select_entities(&self, rest: &str) -> Result<Vec<(Entity, Stored)>> {
+        let read = |mut row: Row| {
+            let body = row.0.pop().flatten().unwrap_or_default();
+            let entity = unpack(&body)?;
+            let why = Pending::of(&entity);
+            Ok((entity, Stored { body, why }))
+        };
+        let select = format!("SELECT body FROM {} e {rest}", self.queue().table("entities"));
+        self.queue().connection().select(&select)?.into_iter().map(read).collect()
+    }
+
+    /// Those of these that have a record.
+    pub fn records<'k>(&self, keys: impl IntoIterator<Item = &'k String>) -> Result<Vec<(Entity, Stored)>> {
+        let ids = list(keys, |key| literal(&id(key)));
+        if ids.is_empty() { Ok(Vec::new()) } else { self.select_entities(&format!("WHERE id IN ({ids})")) }
     }
 
     pub fn entities<'k>(&self, keys: impl IntoIterator<Item = &'k String>) -> Result<HashMap<String, Entity>> {
-        let ids = list(keys, |key| literal(&id(key)));
-        let found = if ids.is_empty() { Vec::new() } else { self.select_entities(&format!("WHERE id IN ({ids})"))? };
-        Ok(found.into_iter().map(|entity| (entity.key.clone(), entity)).collect())
+        Ok(self.records(keys)?.into_iter().map(|(entity, _)| (entity.key.clone(), entity)).collect())
     }
 
     /// A page of all entities, or of those with this work left, after the one with this key.
     pub fn page(&self, why: Option<Pending>, after: Option<&str>, most: usize) -> Result<Vec<Entity>> {
         let (after, pending) = (literal(&after.map(id).unwrap_or_default()), self.queue().table(PENDING.0));
-        self.select_entities(&match why {
+        let records = self.select_entities(&match why {
             None => format!("WHERE id > {after} ORDER BY id LIMIT {most}"),
             Some(why) => format!(
                 "JOIN (SELECT id FROM {pending} WHERE why = {} AND id > {after} ORDER BY id LIMIT {most}) p ON p.id = e.id ORDER BY e.id",
                 why as u8
             ),
-        })
+        })?;
+        Ok(records.into_iter().map(|(entity, _)| entity).collect())
     }
 
     pub fn count_pending(&self, why: Pending) -> Result<u64> {
@@ -101,20 +123,26 @@ impl Site<'_> {
         Ok(self.queue().connection().select_one(&select)?.int(0) as u64)
     }
 
-    /// Each comes with how it was stored, if it was.
-    pub fn store(&self, changed: &[(Option<&Entity>, &Entity)]) -> Result<()> {
-        let [mut entities, mut pending] = [(); 2].map(|()| (Vec::new(), Vec::new()));
-        for (was, is) in changed {
-            let (id, why_was, why) = (literal(&id(&is.key)), was.and_then(Pending::of), Pending::of(is));
-            entities.0.extend(was.map(|_| id.clone()));
-            entities.1.push(format!("({id}, {})", literal(&serde_json::to_string(is)?)));
-            if why != why_was {
-                pending.0.extend(why_was.map(|_| id.clone()));
-                pending.1.extend(why.map(|why| format!("({id}, {})", why as u8)));
+    /// Each entity comes with how it is stored, which is brought up to date.
+    pub fn store<'e>(&self, entities: impl Iterator<Item = (&'e Entity, &'e mut Stored)>) -> Result<()> {
+        let (mut bodies, mut begun, mut ended) = (Vec::new(), Vec::new(), Vec::new());
+        for (entity, was) in entities {
+            let is_blank = entity.position() == 0 && entity.seen.is_none() && entity.aside.is_none();
+            let (id, is) = (literal(&id(&entity.key)), Stored::of(entity)?);
+            if is.body == was.body || is_blank && was.body.is_empty() {
+                continue;
             }
+            bodies.push(format!("({id}, {})", literal(&is.body)));
+            if is.why != was.why {
+                begun.extend(is.why.map(|why| format!("({id}, {})", why as u8)));
+                ended.extend(was.why.map(|_| id));
+            }
+            *was = is;
         }
-        self.replace("entities", &entities.0, &entities.1)
-            .and_then(|()| self.replace(PENDING.0, &pending.0, &pending.1))
+        let (queue, upsert) = (self.queue(), self.source.outbox().idiom().new_body);
+        let bodies = inserts(&queue.table("entities"), &bodies).into_iter().map(|insert| insert + upsert);
+        queue.connection().execute_all(&Vec::from_iter(bodies))?;
+        self.replace(PENDING.0, &ended, &begun)
     }
 
     /// Deletes by id from one of our tables, and then inserts. Both are SQL.

@@ -7,8 +7,9 @@ use oncommit_core::*;
 use crate::ServiceEntry;
 use crate::replica::{Need, OnJoin};
 use crate::site::Site;
-use crate::step::{MESSAGES_PER_STEP as PAGE, Touches};
+use crate::step::MESSAGES_PER_STEP as PAGE;
 use crate::store::Phase;
+use crate::touches::Touches;
 
 /// The queue is read again for each page that seems to differ.
 const MOST_QUEUED: u64 = 10_000;
@@ -52,7 +53,7 @@ pub fn refuse_disagreement(site: &Site) -> Result<()> {
         for ((entity, row), is_accepted) in known.clone().zip(site.accepts(known.map(|(entity, _)| entity))?) {
             if is_accepted != Ok(false) && entity.disagrees(&site.role, row) {
                 count += 1;
-                let fields = sql::list(entity.lacking(&site.role, row).into_keys(), |field| field);
+                let fields = sql::list(entity.lacking(&site.role, row).into_keys(), String::from);
                 named.extend(
                     (count <= 5)
                         .then(|| format!("{} ({})", entity.key, if fields.is_empty() { "deleted" } else { &fields })),

@@ -1,7 +1,7 @@
 //! Values as they cross engines: one spelling on the bus, and the one that a column takes.
 
 use oncommit_core::render::{self, MICROS_PER_DAY};
-use oncommit_core::{Column, ColumnType, Nested, Value, parse};
+use oncommit_core::{Column, ColumnType, Nested, Str, Value, parse};
 
 const UTC: &str = "+00:00";
 
@@ -17,14 +17,12 @@ fn moment(text: &str) -> Option<(i64, bool)> {
     parse::moment(text.as_bytes()).map(|micros| (micros, false)).or_else(|| Some((zoned()?.as_microsecond(), true)))
 }
 
-fn plain(digits: &str) -> String {
-    match digits.parse::<f64>() {
-        Ok(float) if digits.contains(['e', 'E']) && float.is_finite() => float.to_string(),
-        _ if digits.contains('.') && !digits.contains(['e', 'E']) => {
-            digits.trim_end_matches('0').trim_end_matches('.').into()
-        }
-        _ => digits.into(),
+fn plain(digits: &str) -> Str {
+    if digits.contains(['e', 'E']) {
+        let float = digits.parse::<f64>().ok().filter(|float| float.is_finite());
+        return float.map_or(digits.into(), |float| float.to_string().into());
     }
+    if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.').into() } else { digits.into() }
 }
 
 /// As it goes on the bus. `column` is None for an expression.
@@ -35,7 +33,7 @@ pub fn shared(value: Value, column: Option<&Column>) -> Value {
         (Value::Text(text), Some(ColumnType::Timestamp | ColumnType::TimestampTz)) => {
             let respelt = moment(&text).and_then(|(micros, is_zoned)| {
                 let moment = jiff::Timestamp::from_microsecond(micros).ok()?;
-                Some(moment.to_string().replace('Z', if is_zoned { UTC } else { "" }))
+                Some(moment.to_string().replace('Z', if is_zoned { UTC } else { "" }).into())
             });
             Value::Text(respelt.unwrap_or(text))
         }
@@ -54,7 +52,7 @@ pub fn fit(value: &Value, column: &Column) -> Value {
         (ColumnType::Bool, _) => {
             ["0", "false", "1", "true"].iter().position(|it| *it == plain(&text)).map(|it| Value::Bool(it > 1))
         }
-        (_, Value::Bool(flag)) if is_number(column) => Some(Value::Number(u8::from(*flag).to_string())),
+        (_, Value::Bool(flag)) if is_number(column) => Some(Value::number(u8::from(*flag).to_string())),
         _ if is_number(column) => match Value::number(text.clone()) {
             Value::Number(digits) => Some(Value::Number(plain(&digits))),
             _ => None,
@@ -63,16 +61,18 @@ pub fn fit(value: &Value, column: &Column) -> Value {
             text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()).map(Value::Bytes)
         }
         (ColumnType::Timestamp | ColumnType::TimestampTz, _) => {
-            moment(&text).map(|(at, _)| Value::Text(render::moment(at, "")))
+            moment(&text).map(|(at, _)| Value::Text(render::moment(at, "").into()))
         }
         (ColumnType::Date, _) => moment(&text)
             .filter(|(at, _)| at % MICROS_PER_DAY == 0)
-            .map(|(at, _)| Value::Text(render::moment(at, "").replace(" 00:00:00", ""))),
+            .map(|(at, _)| Value::Text(render::moment(at, "").replace(" 00:00:00", "").into())),
         (ColumnType::Uuid, _) => Some(Value::Text(text.to_lowercase())),
         (ColumnType::Json, _) if matches!(Value::from_json(&text), Ok(Value::Json(_))) => None,
-        (ColumnType::Json, _) => serde_json::to_string(value).ok().map(Value::Text),
+        (ColumnType::Json, _) => serde_json::to_string(value).ok().map(|json| Value::Text(json.into())),
         (ColumnType::List(_), _) => match Value::from_json(&text).ok().and_then(|it| it.nested(0)) {
-            Some(Nested::List(items)) => Some(Value::Text(render::array_literal(items.iter().map(Value::text)))),
+            Some(Nested::List(items)) => {
+                Some(Value::Text(render::array_literal(items.iter().map(|it| it.text().map(String::from))).into()))
+            }
             _ => None,
         },
         _ if column.native.starts_with("character(") => Some(Value::Text(text.trim_end_matches(' ').into())),
@@ -92,7 +92,7 @@ pub fn same(column: &Column, ours: &Value, theirs: &Value) -> bool {
 /// Whether two services mean one value, though an engine may have no booleans or no offsets.
 pub fn alike(one: &Value, other: &Value) -> bool {
     let spell = |value: &Value| match value {
-        Value::Bool(flag) => Some(u8::from(*flag).to_string()),
+        Value::Bool(flag) => Some(u8::from(*flag).to_string().into()),
         Value::Text(text) => Some(text.strip_suffix(UTC).filter(|it| moment(it).is_some()).unwrap_or(text).into()),
         _ => value.text(),
     };

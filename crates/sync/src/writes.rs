@@ -1,58 +1,67 @@
 //! Makes a service's rows match their entities, many in a statement, and proves that they do.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
-use oncommit_core::sql::{ident, join, list};
+use oncommit_core::sql::{ident, list};
 use oncommit_core::*;
 
 use crate::replica::{Entity, Need, OnDelete};
 use crate::site::Site;
 use crate::store::inserts;
 
-/// Each row tries the branches of a CASE in turn, so more would cost more than they save.
-const ROWS_PER_UPDATE: usize = 50;
-/// So many of these would not fit in one of MySQL's packets.
-const LARGE_VALUE: usize = 16 << 10;
+/// Keeps an expression within SQLite's depth.
+const KEYS_PER_STATEMENT: usize = 200;
 
-/// Gives each row as it then is, or why it is as it was.
-pub fn write(site: &Site, needs: &[(&Entity, Need)]) -> Result<HashMap<String, Result<Option<Record>>>> {
-    let mut results = HashMap::new();
-    if needs.is_empty() {
+pub struct Write<'e> {
+    pub entity: &'e Entity,
+    pub need: Need,
+    /// Whether its row is already locked, as it was last seen.
+    pub is_locked: bool,
+}
+
+/// By key, each row as it then is, or why it is as it was.
+pub type Written = Vec<(String, Result<Option<Record>>)>;
+
+pub fn write(site: &Site, writes: &[Write]) -> Result<Written> {
+    let mut results = Written::new();
+    if writes.is_empty() {
         return Ok(results);
     }
-    let present: Vec<_> =
-        needs.iter().filter(|(_, need)| *need != Need::Insert).map(|(entity, _)| &entity.key).collect();
-    let locked = site.rows(&present, true)?;
+    let unlocked = writes.iter().filter(|it| !it.is_locked && it.need != Need::Insert).map(|it| &it.entity.key);
+    let locked = site.rows(&Vec::from_iter(unlocked), true)?;
     let (ready, moved): (Vec<_>, Vec<_>) =
-        needs.iter().partition(|(entity, _)| locked.get(&entity.key) == entity.seen.as_ref());
-    let (queue, mut written) = (site.queue(), 0);
-    let last = queue.connection().select_one(&format!("SELECT max(seq) FROM {}", queue.table("queue")))?.int(0);
-    let failed = site.sparing(&ready, &mut |needs| {
-        site.queue().connection().select_each(&statements(site, needs))?;
-        let mut rows = site.rows(&Vec::from_iter(needs.iter().map(|(entity, _)| &entity.key)), false)?;
-        needs.iter().try_for_each(|(entity, need)| prove(site, entity, need, rows.get(&entity.key)))?;
-        results.extend(needs.iter().map(|(entity, _)| (entity.key.clone(), Ok(rows.remove(&entity.key)))));
-        written += needs.len();
+        writes.iter().partition(|it| it.is_locked || locked.get(&it.entity.key) == it.entity.seen.as_ref());
+    let overlook = site.source.outbox().overlook(&site.hook());
+    let last = overlook.is_none().then(|| last_queued(site)).transpose()?;
+    let failed = site.sparing(&ready, &mut |writes| {
+        let statements = overlook.iter().cloned().chain(statements(site, writes));
+        site.queue().connection().select_each(&Vec::from_iter(statements))?;
+        let mut rows = site.rows(&Vec::from_iter(writes.iter().map(|it| &it.entity.key)), false)?;
+        writes.iter().try_for_each(|it| prove(site, it, rows.get(&it.entity.key)))?;
+        results.extend(writes.iter().map(|it| (it.entity.key.clone(), Ok(rows.remove(&it.entity.key)))));
         Ok(())
     })?;
-    // Our own writes need no second look, unless the application's triggers added to them.
-    let ours = format!("origin = {}", sql::literal(site.entry.database));
-    let echoes = queue
-        .connection()
-        .select(&format!("SELECT seq FROM {} WHERE seq > {last} AND {ours}", queue.table("queue")))?;
-    if echoes.len() == written {
-        queue.connection().execute_all(&queue.remove(&Vec::from_iter(echoes.iter().map(|row| row.int(0))), &ours))?;
-    }
-    results.extend(failed.into_iter().map(|((entity, _), error)| (entity.key.clone(), Err(error))));
-    results.extend(moved.into_iter().map(|(entity, _)| (entity.key.clone(), Err(Error::busy(IN_USE)))));
+    last.map(|last| drop_echoes(site, last, results.len())).transpose()?;
+    results.extend(failed.into_iter().map(|(it, error)| (it.entity.key.clone(), Err(error))));
+    results.extend(moved.into_iter().map(|it| (it.entity.key.clone(), Err(Error::busy(IN_USE)))));
     Ok(results)
+}
+
+fn last_queued(site: &Site) -> Result<i64> {
+    Ok(site.queue().connection().select_one(&format!("SELECT max(seq) FROM {}", site.queue().table("queue")))?.int(0))
+}
+
+/// Our own writes need no second look, unless the application's triggers added to them.
+fn drop_echoes(site: &Site, after: i64, written: usize) -> Result<()> {
+    let (queue, ours) = (site.queue(), format!("origin = {}", sql::literal(site.entry.database)));
+    let select = format!("SELECT seq FROM {} WHERE seq > {after} AND {ours}", queue.table("queue"));
+    let echoes = Vec::from_iter(queue.connection().select(&select)?.iter().map(|row| row.int(0)));
+    if echoes.len() == written { queue.connection().execute_all(&queue.remove(&echoes, &ours)) } else { Ok(()) }
 }
 
 pub const IN_USE: &str = "the application has its row in hand";
 
 /// An engine may round or cut a value without a word.
-fn prove(site: &Site, entity: &Entity, need: &Need, row: Option<&Record>) -> Result<()> {
+fn prove(site: &Site, Write { entity, need, .. }: &Write, row: Option<&Record>) -> Result<()> {
     match (need, row) {
         (Need::Insert | Need::Update(_), None) => Err(Error::refused("its key's columns cannot keep this key exactly")),
         (Need::Insert | Need::Update(_), Some(row)) => {
@@ -69,23 +78,26 @@ fn prove(site: &Site, entity: &Entity, need: &Need, row: Option<&Record>) -> Res
     }
 }
 
-fn statements(site: &Site, needs: &[&(&Entity, Need)]) -> Vec<String> {
+fn statements(site: &Site, writes: &[&Write]) -> Vec<String> {
     let (table, mut statements) = (&site.table.from, Vec::new());
-    let having =
-        |wanted: Need| Vec::from_iter(needs.iter().filter(|(_, need)| *need == wanted).map(|(entity, _)| &entity.key));
-    for keys in having(Need::Delete).chunks(ROWS_PER_UPDATE * 4) {
+    let having = |wanted: Need| Vec::from_iter(writes.iter().filter(|it| it.need == wanted).map(|it| &it.entity.key));
+    for keys in having(Need::Delete).chunks(KEYS_PER_STATEMENT) {
         statements.push(format!("DELETE FROM {table} WHERE {}", site.among(keys.iter().copied())));
     }
     if let OnDelete::Set(columns) = &site.role.on_delete {
         let set = list(columns, |(column, sql)| format!("{} = ({sql}\n)", ident(column)));
-        for keys in having(Need::Retire).chunks(ROWS_PER_UPDATE * 4).filter(|_| !set.is_empty()) {
+        for keys in having(Need::Retire).chunks(KEYS_PER_STATEMENT).filter(|_| !set.is_empty()) {
             statements.push(format!("UPDATE {table} SET {set} WHERE {}", site.among(keys.iter().copied())));
         }
     }
     let (mut updates, mut new_rows) = (IndexMap::<Vec<_>, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
-    for (entity, need) in needs {
+    for Write { entity, need, .. } in writes {
         match need {
-            Need::Update(values) => updates.entry(values.keys().collect()).or_default().push((&entity.key, values)),
+            Need::Update(values) => {
+                let mut row = site.key_literals(&entity.key);
+                row.extend(values.iter().map(|(field, value)| site.literal(value, &site.role.subscribed[field].1)));
+                updates.entry(values.keys().collect()).or_default().push(row);
+            }
             Need::Insert => {
                 let row = new_row(site, entity);
                 let (names, values) = (list(row.keys(), |name| ident(name)), list(row.into_values(), |sql| sql));
@@ -95,20 +107,8 @@ fn statements(site: &Site, needs: &[&(&Entity, Need)]) -> Vec<String> {
         }
     }
     for (fields, rows) in &updates {
-        let is_large =
-            |value: &Value| matches!(value, Value::Text(text) | Value::Json(text) if text.len() > LARGE_VALUE);
-        let has_large = rows.iter().any(|(_, values)| values.values().any(is_large));
-        for rows in rows.chunks(if has_large { 1 } else { ROWS_PER_UPDATE }) {
-            let set = list(fields, |field| {
-                let column = &site.role.subscribed[*field].1;
-                let branch = |(key, values): &(&String, &Record)| {
-                    format!("WHEN {} THEN {}", site.is_key(key), site.literal(&values[*field], column))
-                };
-                // The ELSE gives the literals the column's type.
-                format!("{0} = CASE {1} ELSE {0} END", ident(&column.name), join(rows, " ", branch))
-            });
-            statements.push(format!("UPDATE {table} SET {set} WHERE {}", site.among(rows.iter().map(|(key, _)| *key))));
-        }
+        let columns = Vec::from_iter(fields.iter().map(|field| &site.role.subscribed[*field].1));
+        statements.extend(site.source.outbox().update(&site.table, &columns, rows));
     }
     let target = table.strip_prefix("ONLY ").unwrap_or(table);
     statements.extend(new_rows.iter().flat_map(|(names, rows)| inserts(&format!("{target} ({names})"), rows)));

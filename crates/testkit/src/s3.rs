@@ -64,6 +64,10 @@ impl S3 {
         listing.split("<Key>").skip(1).map(|rest| rest.split_once("</Key>").unwrap().0.into()).collect()
     }
 
+    pub fn put(&self, key: &str, body: Vec<u8>) {
+        http().put(self.url(&format!("/{key}"))).body(body).send().unwrap().error_for_status().unwrap();
+    }
+
     pub fn get(&self, key: &str) -> Vec<u8> {
         http().get(self.url(&format!("/{key}"))).send().unwrap().error_for_status().unwrap().bytes().unwrap().into()
     }

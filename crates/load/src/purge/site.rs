@@ -17,7 +17,7 @@ pub struct Site<'a> {
     pub folder: Folder,
 }
 
-/// Names or removes the files that a crash left pending, and gives those that the ledger lacks.
+/// Names or removes the files that a crash left pending, and gives those, pending or named, that the ledger lacks.
 /// The ledger must be locked.
 pub fn settle(ledger: &Ledger, folder: &Folder) -> Result<Vec<Found>> {
     // Listed first: should we stall and lose the lock, our successor's files are then not among them.
@@ -29,8 +29,8 @@ pub fn settle(ledger: &Ledger, folder: &Folder) -> Result<Vec<Found>> {
             match (files.get(&(found.batch, found.table.clone())), found.pending) {
                 (Some(file), Some(version)) if file.version == version => folder.keep(file)?,
                 (_, Some(version)) if drafts.contains(&version) => folder.remove(found)?,
-                (_, Some(_)) | (Some(_), None) => {}
-                (None, None) => unknown.push(found.clone()),
+                (Some(_), None) => {}
+                (_, Some(_)) | (None, None) => unknown.push(found.clone()),
             }
         }
         Ok(())
@@ -79,7 +79,8 @@ impl<'a> Site<'a> {
     /// As `enter`, for one who has the lock.
     pub fn settle(&self) -> Result<()> {
         self.install()?;
-        let unknown = settle(&self.ledger(), &self.folder)?;
+        let mut unknown = settle(&self.ledger(), &self.folder)?;
+        unknown.retain(|found| found.pending.is_none());
         if unknown.is_empty() { Ok(()) } else { enrol::enrol(self, &unknown, None) }
     }
 

@@ -301,6 +301,10 @@ pub fn conditions(entry: PurgeEntry, source: &dyn Source, family: &Family) -> Re
     let old =
         if is_number { sql::is_second_before(&column, cutoff) } else { source.writer().is_before(&column, cutoff) };
     let Some(filter) = &purge.filter else { return Ok((old.clone(), old)) };
+    if filter.trim().is_empty() {
+        return Err(Error::config(format!("{} where is empty", entry.heading()))
+            .help("write a condition, or remove the key to purge every row that is old enough"));
+    }
     let trial = format!("(SELECT count(*) AS n FROM {} WHERE ({filter}\n) AND 1 = 0) r", root.from);
     match source.read(&Table::query(vec![Column::new("n", ColumnType::Int64)], trial), &mut |_| Ok(())) {
         Err(error) if error.kind == Kind::Refused => {

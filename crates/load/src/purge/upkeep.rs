@@ -165,11 +165,9 @@ pub fn adopt(entry: PurgeEntry, adoption: Adoption) -> Result<()> {
         return Ok(());
     }
     let _lock = site.ledger().lock()?;
-    // As in `settle`, a successor's files are not among these.
-    let earlier: Vec<_> = site.folder.list()?.into_iter().filter(|it| it.pending.is_some()).map(|it| it.path).collect();
-    site.install().and_then(|()| settle(&site.ledger(), &site.folder))?;
-    let (pending, named): (Vec<_>, _) = site.folder.list()?.into_iter().partition(|found| found.pending.is_some());
-    pending.iter().filter(|found| earlier.contains(&found.path)).try_for_each(|found| site.folder.remove(found))?;
+    let unknown = site.install().and_then(|()| settle(&site.ledger(), &site.folder))?;
+    unknown.iter().filter(|found| found.pending.is_some()).try_for_each(|found| site.folder.remove(found))?;
+    let named = Vec::from_iter(site.folder.list()?.into_iter().filter(|found| found.pending.is_none()));
     enrol::enrol(&site, &named, Some(adoption))
 }
 

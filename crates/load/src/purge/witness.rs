@@ -62,7 +62,7 @@ pub fn summon<'a>(
 pub fn catch_up<'a>(loads: impl IntoIterator<Item = Entry<'a>>) -> Result<()> {
     loads
         .into_iter()
-        .try_for_each(|load| crate::run(load, Until::CaughtUp).map(drop).map_err(|error| error.about(load.name)))
+        .try_for_each(|load| crate::worker::catch_up(load).map(drop).map_err(|error| error.about(load.name)))
 }
 
 pub fn refuse_pause(session: &Session) -> Result<()> {

@@ -134,8 +134,10 @@ fn show(conflict: &Conflict, format: Format) -> Result<()> {
     print(output::visible(&format!("{topic} {key}, at {}: {state}", moment(conflict.at).unwrap_or_default())))?;
     let fields: indexmap::IndexSet<_> = loser_values.keys().chain(winner_values.keys()).collect();
     let value = |values: &Record, field| values.get(field).map(|value| value.text().unwrap_or("NULL".into()));
-    let rows =
-        fields.into_iter().map(|field| [Some(field.clone()), value(winner_values, field), value(loser_values, field)]);
+    let rows = fields.into_iter().map(|field| {
+        [Some(field.clone()), value(winner_values, field), value(loser_values, field)]
+            .map(|cell| cell.map(String::from))
+    });
     output::list(
         format,
         [("field", Text), (&format!("winner: {winner}"), Text), (&format!("loser: {loser}"), Text)],

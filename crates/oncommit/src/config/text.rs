@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use oncommit_core::{Error, Result, nearest, read_text};
+use oncommit_core::{Error, Result, lookalike, nearest, read_text};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
@@ -30,7 +30,10 @@ impl Text {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error))?;
+        let mut table = DeTable::parse(&self.text).map_err(|error| Error {
+            help: lookalike(self.line_at(&error.span().unwrap_or_default()).1),
+            ..self.explain(&error)
+        })?;
         table.get_mut().iter_mut().try_for_each(|(_, value)| self.expand(value))?;
         T::deserialize(Deserializer::from(table)).map_err(|error| self.explain(&error))
     }
@@ -95,11 +98,15 @@ impl Text {
         self.point_at(span, error)
     }
 
+    /// With its number.
+    fn line_at(&self, span: &Range<usize>) -> (usize, &str) {
+        let index = self.text[..self.text.floor_char_boundary(span.start)].matches('\n').count();
+        (index + 1, self.text.lines().nth(index).unwrap_or_default())
+    }
+
     /// Adds the file, the line's number and the line, less any password.
     fn point_at(&self, span: Range<usize>, mut error: Error) -> Error {
-        let before = &self.text[..self.text.floor_char_boundary(span.start)];
-        let number = before.matches('\n').count() + 1;
-        let line = self.text.lines().nth(number - 1).unwrap_or_default();
+        let (number, line) = self.line_at(&span);
         let key = line.split_once('=').map(|(key, _)| key).filter(|key| !key.contains(['@', ':']));
         let line =
             if may_hold_secret(line) { key.map_or("…".into(), |key| format!("{key}= …")) } else { line.to_owned() };

@@ -54,6 +54,8 @@ fn each_mistake_is_one_message_at_its_line() {
         ("#".repeat(9 << 20), "larger than 8 MB"),
         (good.replace("sqlite:shop.db", "host=db password=hunter2"), ":2: the URL names no engine"),
         (good.replace("sqlite:shop.db", "postgres:/app:hunter2@db/shop"), ":2: the URL has no `//`"),
+        (good.replace("to = ", "to\u{a0}= "), "a no-break or other special space, U+00A0"),
+        (good.replace("\"shop\"", "“shop”"), "a curly quote"),
         (String::new(), "nothing to run"),
     ];
     for (config, words) in briefly {
@@ -61,6 +63,7 @@ fn each_mistake_is_one_message_at_its_line() {
         rig.oncommit("run --once").exits(2).says(words).never_says("hunter2");
     }
     rig.oncommit("status --config nowhere.toml").exits(2).says("oncommit init URL");
+    rig.oncommit("status --config postgres://app:hunter2@db/shop").exits(2).says("app@db").never_says("hunter2");
     rig.oncommit("status --format xml").exits(2);
     assert!(!rig.folder().join("reports.duckdb").exists());
 }
@@ -70,6 +73,8 @@ fn a_file_may_have_a_bom_crlf_and_variables() {
     let rig = with_t(rig("sqlite_triggers"));
     let config = rig.config().replace(&rig.folder().display().to_string(), "${FOLDER}").replace("sqlite:", "SQLite://");
     rig.write_config(format!("\u{feff}{}", config.replace('\n', "\r\n")));
+    Output::of(rig.command(&["verify"]).env("FOLDER", rig.folder())).exits(0);
+    rig.write_config(config.replace('\n', "\r"));
     Output::of(rig.command(&["verify"]).env("FOLDER", rig.folder())).exits(0);
     rig.write_config(config.encode_utf16().flat_map(u16::to_le_bytes).chain([0xff, 0xfe]).collect::<Vec<_>>());
     rig.oncommit("verify").exits(2).says("save it as UTF-8");

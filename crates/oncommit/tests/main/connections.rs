@@ -54,6 +54,13 @@ fn tls_is_checked_as_the_mode_says(rig: Rig) {
     }
 }
 
+#[test]
+fn a_schema_that_is_not_there_is_not_taken_for_public() {
+    let rig = with_t(crate::rig("postgres_triggers"));
+    rig.configure_from(&format!("{}?schema=sales", rig.source.url()), "");
+    rig.oncommit("run --once").exits(1).says("the URL's schema sales is not there");
+}
+
 on!(urls_work_as_hosts_and_frameworks_hand_them_out: postgres_triggers, mysql_log);
 fn urls_work_as_hosts_and_frameworks_hand_them_out(rig: Rig) {
     let rig = with_t(rig);

@@ -29,6 +29,8 @@ fn an_email_keeps_its_content_until_it_is_rendered_again() {
     let lines = "email = { to = 'a@example.com', subject = 's', body_file = 'b.txt' }\n[mail]\nurl = 'file:out'\nfrom = 'a@example.com'";
     let rig = reacting("command = ['true']");
     configure(&rig, lines);
+    rig.write("b.txt", "Hello\r{{\u{a0}row.id }}");
+    rig.oncommit("check").exits(2).says("b.txt").says("line 2").says("U+00A0");
     rig.write("b.txt", "first");
     rig.write("out", "in the way");
     insert(&rig, &["a", "b"]);

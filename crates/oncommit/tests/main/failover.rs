@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oncommit_testkit::{Database, Engine, Nats, Receiver, Rig, Server, eventually, on, while_writing};
+use oncommit_testkit::{Client, Database, Engine, Nats, Receiver, Rig, Server, eventually, on, while_writing};
 
 use crate::bank::{await_progress, open_bank, transfer};
 use crate::services::Services;
@@ -62,6 +62,29 @@ fn hazard_6_a_load_and_a_reaction_go_on_with_a_promoted_replica(rig: Rig) {
     let told =
         std::collections::BTreeSet::from_iter(receiver.requests().iter().map(|it| it.json()["row"]["id"].to_string()));
     assert_eq!(told, rig.connect().lines("SELECT id FROM entries").into_iter().collect());
+}
+
+on!(a_service_goes_on_with_a_promoted_replica: postgres_triggers, mysql_triggers);
+fn a_service_goes_on_with_a_promoted_replica(rig: Rig) {
+    let services = ["shop", "branch"].map(|name| {
+        format!("[topics.top.services.{name}]\ntable = 't'\nkey = 'id'\npublish.v = 'v'\nsubscribe.v = 'v'\n")
+    });
+    let (mut rig, replica) = with_replica(rig, &services.concat());
+    rig.write_config(rig.config().replace("[databases]", "[databases]\nbranch = 'sqlite:branch.db'"));
+    let (table, mut branch) = (
+        "CREATE TABLE t (id int PRIMARY KEY, v varchar(20))",
+        Client::file(Engine::Sqlite, &rig.folder().join("branch.db")),
+    );
+    branch.run(table);
+    rig.sql(&format!("{table}; INSERT INTO t VALUES (1, 'a'), (2, 'b')"));
+    rig.oncommit("run top --once").exits(0);
+    rig.sql("UPDATE t SET v = 'unsent' WHERE id = 1");
+    branch.run("UPDATE t SET v = 'unread' WHERE id = 2");
+    await_copy(&rig, &replica);
+    let _old = fail_over(&mut rig, &replica);
+    rig.oncommit("run top --once").exits(0);
+    assert_eq!([rig.connect().lines(ROWS), branch.lines(ROWS)], [["1|unsent", "2|unread"]; 2]);
+    rig.oncommit("verify top").exits(0);
 }
 
 on!(a_replica_that_lacks_what_was_loaded_stops_the_load: postgres_triggers, mysql_log);

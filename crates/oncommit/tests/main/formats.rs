@@ -95,8 +95,8 @@ fn a_newer_format_is_refused() {
     for (entry, place, change) in [
         ("all", "reports.duckdb", "UPDATE oncommit.loads SET format = 2"),
         ("old", "", "UPDATE _oncommit_old_ledger SET layout = replace(layout, '\"format\":1', '\"format\":2')"),
-        ("tell", "", "UPDATE _oncommit_tell_head SET format = 2"),
-        ("notes", "", "UPDATE _oncommit_notes_head SET format = 2"),
+        ("tell", "", "UPDATE _oncommit_tell_head SET format = 3"),
+        ("notes", "", "UPDATE _oncommit_notes_head SET format = 3"),
         ("notes", "bus.db", "PRAGMA user_version = 2"),
     ] {
         let rig = open(&fixture, "sqlite_triggers");

@@ -37,6 +37,37 @@ fn the_readme_gets_a_newcomer_to_their_own_database() {
 }
 
 #[test]
+fn every_command_in_the_guides_works_on_the_demo() {
+    let (rig, password) = (rig("sqlite_triggers"), "long-enough-to-pass");
+    rig.oncommit("demo --once").exits(0);
+    let folder = rig.folder().join("oncommit-demo");
+    let config = fs::read_to_string(folder.join("oncommit.toml")).unwrap();
+    let ports = ["console", "sql"].map(|port| format!("[{port}]\nlisten = '127.0.0.1:0'\npassword = '{password}'\n"));
+    fs::write(folder.join("oncommit.toml"), config.split("[console]").next().unwrap().to_owned() + &ports.concat())
+        .unwrap();
+    let shell = |line: &str| {
+        let mut shell = Command::new("bash");
+        shell
+            .args(["-c", &line.replacen("oncommit ", "\"$0\" ", 1), env!("CARGO_BIN_EXE_oncommit")])
+            .current_dir(&folder);
+        Output::of(shell.envs(["CONSOLE_PASSWORD", "PGPASSWORD"].map(|name| (name, password)))).exits(0)
+    };
+    shell("oncommit pause invoice && sqlite3 shop.db 'INSERT INTO invoices (id) SELECT min(id) FROM orders'");
+    let mut running = rig.spawn(rig.command(&["run"]).current_dir(&folder));
+    let [console, sql] = ["console: listening on http://127.0.0.1:", "sql: listening on 127.0.0.1:"]
+        .map(|words| running.word_after(words).replace('/', ""));
+    let guides = pages().filter(|(page, _)| page.parent().unwrap().ends_with("docs")).map(|(_, text)| text);
+    let script = String::from_iter(guides.map(|text| blocks(&text, "sh").concat()));
+    for line in script.lines().filter(|line| !line.is_empty()) {
+        let noun = line.split(' ').nth(1).filter(|_| line.contains(" ID"));
+        let listed = noun.map(|noun| shell(&format!("oncommit {noun} list --format json")).json());
+        let id = listed.as_ref().map_or("", |it| it[0]["id"].as_str().unwrap());
+        shell(&line.replace("7070", &console).replace("5439", &sql).replace("ID", id).replace("curl", "curl --fail"));
+    }
+    assert!(script.contains("oncommit erase"));
+}
+
+#[test]
 fn every_config_in_the_manual_is_accepted() {
     let (rig, mut count) = (rig("sqlite_triggers"), 0);
     for (page, text) in pages() {

@@ -146,6 +146,7 @@ fn a_mistake_in_the_config() {
         ("\"placed\"", "\"note\"", "holds no times"),
         ("parts.item_id = items.id", "parts", "state the join"),
         ("with =", "where = \"nope = 1\"\nwith =", "nope"),
+        ("with =", "where = \" \"\nwith =", "where is empty"),
         ("with =", "discard = [\"id\"]\nwith =", "cannot do without id"),
         ("purges.old", "purges.all", "too much like"),
     ] {

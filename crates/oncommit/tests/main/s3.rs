@@ -30,10 +30,14 @@ fn a_bucket_serves_as_the_archive(rig: Rig) {
     let (rig, port) = (open(rig), S3::shared().0.port);
     let run = |arguments: &[&str]| through(&rig, port, arguments).exits(0);
     run(&["check"]);
-    for point in ["Archived", "Recorded"] {
+    for point in ["Compared", "Archived", "Removed", "Recorded"] {
         rig.spawn(S3::sign_in(&mut rig.command(&["purge", "old", "--execute"]), port).env("ONCOMMIT_FREEZE_AT", point))
             .wait_until_frozen();
     }
+    // A rename here is a copy and a delete, and the kill may come between them.
+    let (s3, items) = (S3::shared(), format!("{}/old/items/", rig.source.name));
+    let [pending] = &s3.keys(&items)[..] else { panic!("{:?}", s3.keys(&items)) };
+    s3.put(&format!("{items}{}.parquet", pending.split('.').nth(1).unwrap()), s3.get(pending));
     run(&["purge", "old", "--execute"]);
     assert_eq!(in_source(&rig), ["5", "6"]);
     assert_eq!(amount(&rig, "old/items/"), ["10.00"]);

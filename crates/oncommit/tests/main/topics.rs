@@ -305,6 +305,35 @@ fn a_row_that_the_application_holds_waits_alone() {
 }
 
 #[test]
+fn what_the_applications_triggers_and_rules_add_to_a_synced_write_is_published() {
+    let services = joined(Services::new(None), "");
+    services.at(0, "INSERT INTO t VALUES (2, 'p', 'q', NULL)");
+    services.at(0, "CREATE FUNCTION copy_x() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE t SET y = NEW.x WHERE id = 2; RETURN NULL; END $$;
+        CREATE TRIGGER copy_x AFTER UPDATE ON t FOR EACH ROW WHEN (NEW.id = 1) EXECUTE FUNCTION copy_x()");
+    services.load();
+    services.at(2, "UPDATE t SET x = 'new' WHERE id = 1");
+    services.load();
+    assert_eq!(services.rows(), ["1|new|y 2|p|new"; 3]);
+    services.at(0, "CREATE RULE welcome AS ON INSERT TO t DO ALSO UPDATE t SET y = 'ruled' WHERE id = 2");
+    services.at(2, "INSERT INTO t VALUES (3, 'r', 's', NULL)");
+    services.load();
+    assert_eq!(services.rows(), ["1|new|y 2|p|ruled 3|r|s"; 3]);
+}
+
+#[test]
+fn two_topics_on_one_table_pass_an_edit_along() {
+    let services = joined(Services::new(None), "");
+    services.at(1, "CREATE TABLE u (id int PRIMARY KEY, x varchar(20))");
+    let relay = "[topics.relay.services.a]\ntable = 't'\nkey = 'id'\npublish = { x = 'x' }\n\
+        [topics.relay.services.b]\ntable = 'u'\nkey = 'id'\nsubscribe = { x = 'x' }\n";
+    services.write_config(services.config() + "\n" + relay);
+    services.load();
+    services.at(2, "UPDATE t SET x = 'relayed'");
+    services.load();
+    assert_eq!(services.read(1, "SELECT x FROM u"), "relayed");
+}
+
+#[test]
 fn plan_installs_it_and_uninstall_leaves_no_trace() {
     let services = Services::new(None);
     let schemas = || Vec::from_iter(services.databases.iter().map(|database| database.dump(false)));

@@ -43,7 +43,7 @@ pub struct Head {
 impl Head {
     pub fn from_rows(rows: &[Row]) -> Result<Self> {
         let row = rows.first().ok_or_else(|| Error::refused("it has never run").help("`oncommit run` installs it"))?;
-        check_format(row.int(0))?;
+        check_format_up_to(TOPIC_FORMAT, row.int(0))?;
         Ok(Self {
             identity: row.text(1).into(),
             epoch: row.int(2),

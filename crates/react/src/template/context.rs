@@ -47,7 +47,7 @@ impl<'a> Context<'a> {
 
 impl Spellings {
     fn pairs(&mut self, record: Record, depth: usize) -> Vec<(String, Value)> {
-        record.into_iter().map(|(name, value)| (name, self.convert(value, depth))).collect()
+        record.into_iter().map(|(name, value)| (name.into(), self.convert(value, depth))).collect()
     }
 
     fn convert(&mut self, value: oncommit_core::Value, depth: usize) -> Value {
@@ -55,8 +55,8 @@ impl Spellings {
             (Some(Nested::List(items)), _) => items.into_iter().map(|item| self.convert(item, depth + 1)).collect(),
             (Some(Nested::Record(record)), _) => Value::from_pairs(self.pairs(record, depth + 1)),
             (_, oncommit_core::Value::Bool(flag)) => flag.into(),
-            (_, oncommit_core::Value::Number(digits)) => self.number(digits),
-            (_, other) => other.text().into(),
+            (_, oncommit_core::Value::Number(digits)) => self.number(digits.into()),
+            (_, other) => other.text().as_deref().into(),
         }
     }
 

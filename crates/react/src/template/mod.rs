@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, ErrorKind, Output, State, UndefinedBehavior, Value};
-use oncommit_core::{Error, Result, read_text};
+use oncommit_core::{Error, Result, lookalike, read_text};
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub use self::context::Context;
@@ -26,7 +26,13 @@ const IN_ADDRESS: &AsciiSet = &CONTROLS.add(b',').add(b';').add(b'<').add(b'>').
 /// Each is named by its key in the config.
 pub struct Templates {
     environment: Environment<'static>,
-    files: Vec<(PathBuf, Option<SystemTime>)>,
+    files: Vec<File>,
+}
+
+struct File {
+    key: &'static str,
+    path: PathBuf,
+    modified: Option<SystemTime>,
 }
 
 struct Capped(Vec<u8>);
@@ -64,7 +70,7 @@ impl Templates {
                 [("email.body", &email.body, &email.body_file), ("email.html", &email.html, &email.html_file)]
             {
                 let path = file.as_ref().map(|file| entry.folder.join(file));
-                files.extend(path.iter().map(|path| (path.clone(), modified(path))));
+                files.extend(path.iter().map(|path| File { key, path: path.clone(), modified: modified(path) }));
                 let read = path.map(|path| read_text(&path)).transpose();
                 add(key, read.map_err(|error| entry.blame(&format!("{key}_file"), error))?.or(inline.clone()));
             }
@@ -85,14 +91,21 @@ impl Templates {
 
         let mut environment = environment();
         for (key, source) in sources {
-            environment.add_template_owned(key.clone(), source).map_err(|error| entry.blame(&key, explain(&error)))?;
+            environment.add_template_owned(key.clone(), source).map_err(|error| {
+                let line = error.template_source().and_then(|it| it.lines().nth(error.line()?.checked_sub(1)?));
+                let error = Error { help: line.and_then(lookalike), ..explain(&error) };
+                match files.iter().find(|file| file.key == key) {
+                    Some(file) => entry.blame(&format!("{key}_file"), error.about(file.path.display())),
+                    None => entry.blame(&key, error),
+                }
+            })?;
         }
         Ok(Self { environment, files })
     }
 
     /// Whether a file has been edited since. One that is gone may be in the middle of being saved.
     pub fn are_stale(&self) -> bool {
-        self.files.iter().any(|(path, was)| modified(path).is_some_and(|is| Some(is) != *was))
+        self.files.iter().any(|file| modified(&file.path).is_some_and(|is| Some(is) != file.modified))
     }
 
     /// Empty where the config has no such key.

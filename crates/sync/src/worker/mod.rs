@@ -10,6 +10,7 @@ use oncommit_core::lease::{LEASE, RENEWAL};
 use oncommit_core::*;
 use oncommit_react::queue::Mode;
 
+use crate::flights::Flights;
 use crate::link::{Link, begun_again};
 use crate::site::Site;
 use crate::step::{self, MESSAGES_PER_STEP, Work};
@@ -103,6 +104,7 @@ struct Worker<'a> {
     /// The other process that holds the service, if one does.
     holder: Option<String>,
     place: Place,
+    flights: Flights,
     has_moved: bool,
     written: usize,
     published: usize,
@@ -130,6 +132,7 @@ impl<'a> Worker<'a> {
             bid: if until == Until::Stopped { lease::bid(entry.rank()) } else { process::name().into() },
             holder: None,
             place,
+            flights: Flights::default(),
             has_moved: false,
             written: 0,
             published: 0,
@@ -216,7 +219,8 @@ impl<'a> Worker<'a> {
     fn step(&mut self, mut to: Place, work: &Work) -> Result<usize> {
         stop::check().and_then(|()| self.attend())?;
         let start = Instant::now();
-        let Some(stepped) = step::step(&self.site, &self.link, [&mut self.place, &mut to], work)? else {
+        let Some(stepped) = step::step(&self.site, &self.link, [&mut self.place, &mut to], work, &mut self.flights)?
+        else {
             return if work.takes_queue {
                 Ok(0)
             } else {

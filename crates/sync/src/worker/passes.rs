@@ -11,7 +11,7 @@ use crate::bus::Draft;
 use crate::replica::Entity;
 use crate::rule::{self, Event};
 use crate::step::{MESSAGES_PER_STEP, Work};
-use crate::store::{Pending, Phase, Place};
+use crate::store::{Pending, Phase, Place, Stored};
 use crate::survey;
 
 /// Services join one at a time, so that each can be held against those before it.
@@ -50,11 +50,11 @@ impl Worker<'_> {
                 self.site.entry.label()
             );
         }
-        self.each_page(None, |worker, page| {
-            let mut seeded = page.clone();
-            seeded.iter_mut().for_each(|entity| entity.reseed(&worker.site.role, worker.link.offset));
+        self.each_page(None, |worker, mut page| {
+            let mut stored = page.iter().map(Stored::of).collect::<Result<Vec<_>>>()?;
+            page.iter_mut().for_each(|entity| entity.reseed(&worker.site.role, worker.link.offset));
             let mut to = worker.place.clone();
-            let store = || worker.site.store(&Vec::from_iter(page.iter().map(Some).zip(&seeded)));
+            let store = || worker.site.store(page.iter().zip(&mut stored));
             worker
                 .site
                 .advance(&worker.place, &mut to, store)?
