@@ -5,7 +5,7 @@ use oncommit_testkit::{Database, eventually, while_writing};
 use crate::measure::{Cost, Report};
 use crate::{Bench, shop};
 
-const NEWEST: &str = "SELECT max(customer_id) FROM orders";
+const NEWEST: &str = "SELECT customer_id FROM orders WHERE id = 1";
 
 pub fn run(bench: &Bench, engine: &str) {
     let mut rig = bench.shop(engine, "log", 1000);
@@ -13,7 +13,7 @@ pub fn run(bench: &Bench, engine: &str) {
     rig.configure_from(&shop::url(&rig), "");
     rig.load();
     let mut report = Report::new(&format!("Takeover of a load under writes, within {}", shop::name(&rig)));
-    let write = |_: &mut _| "UPDATE orders SET customer_id = customer_id + 1".into();
+    let write = |_: &mut _| "UPDATE orders SET customer_id = customer_id + 1 WHERE id = 1".into();
     while_writing(&rig.source, write, || {
         let takeover = || {
             let mut pair = [(); 2].map(|()| rig.spawn(&mut rig.command(&["run"])));

@@ -8,6 +8,8 @@ use crate::{Error, Result, Rows, Sink};
 
 /// More would crowd the source's connections and the memory cap.
 const MOST: usize = 4;
+/// A warehouse works in bursts, and the reading should go on through them.
+const BATCHES_AHEAD: usize = 8;
 
 pub fn count() -> usize {
     static COUNT: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, |n| n.get().min(MOST)));
@@ -39,7 +41,7 @@ pub fn run<S: FnMut() -> Result<bool>>(
 
 /// Reads on this thread while other lanes feed `sink`, for a source that gives one stream.
 pub fn pipe(read: impl FnOnce(&mut Rows) -> Result<()>, sink: &Sink) -> Result<()> {
-    let (sender, receiver) = mpsc::sync_channel(count());
+    let (sender, receiver) = mpsc::sync_channel(BATCHES_AHEAD);
     // The last lane to end drops the receiver, which ends the reading.
     let receiver = Arc::new(Mutex::new(receiver));
     thread::scope(|scope| {

@@ -63,8 +63,8 @@ pub use writer::{Reference, Trigger, Writer};
 
 /// The version of what we store in a source, a warehouse, an archive or a bus.
 pub const FORMAT: i64 = 1;
-/// That of a topic's tables in a service's database, and so the newest that a queue's head may carry.
-pub const TOPIC_FORMAT: i64 = 2;
+/// That of a reaction's or a topic's tables in a source.
+pub const QUEUE_FORMAT: i64 = 2;
 
 /// Refuses what a newer release stored.
 pub fn check_format(found: i64) -> Result<()> {

@@ -66,7 +66,7 @@ pub struct Hook<'a> {
     pub ops: &'a [Op],
     pub condition: Option<Condition<'a>>,
     pub can_be_muted: bool,
-    /// Whether the entry writes the table too, and so may call `overlook`.
+    /// Whether the triggers are to heed `overlook`.
     pub can_overlook: bool,
     /// Whether to wake the worker, where the engine can.
     pub hints: bool,
@@ -105,7 +105,7 @@ pub trait Outbox {
     /// raises queues the change as dead.
     fn triggers(&self, hook: &Hook) -> Result<Vec<Object>>;
 
-    /// A statement after which these triggers pass over the rows that this transaction writes itself, but
+    /// A statement after which these triggers pass over the rows that we write ourselves, but
     /// not those that other triggers then write. None where the engine cannot tell them apart.
     fn overlook(&self, _hook: &Hook) -> Option<String> {
         None

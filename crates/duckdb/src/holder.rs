@@ -66,7 +66,8 @@ impl Instance {
         // it in the transaction lose all its rows. So none keeps its order, and none may have ORDER BY.
         root.execute_batch(&format!(
             "ATTACH {attachment}; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL allocator_background_threads = true;
-             SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false"
+             SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false;
+             SET GLOBAL write_buffer_row_group_count = 1 -- Or a copy stands still while five are compressed."
         ))?;
         Ok(Self {
             file: file.clone(),

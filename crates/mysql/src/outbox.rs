@@ -15,6 +15,8 @@ use crate::triggers::{in_utc, trigger};
 use crate::types::{Native, exact};
 
 const BINARY_CHARSET: u16 = 63;
+/// The variable that marks the entry whose own writes these are.
+const OVERLOOK: &str = "@oncommit_overlook";
 
 impl Outbox for Shared {
     fn idiom(&self) -> &'static Idiom {
@@ -40,6 +42,11 @@ impl Outbox for Shared {
             trigger(&self.mysql, name, &op.name().to_uppercase(), hook.table, &self.steps(hook, *op))
         };
         Ok(hook.ops.iter().map(object).collect())
+    }
+
+    /// Nor may a function, so every write to it is our own.
+    fn overlook(&self, hook: &Hook) -> Option<String> {
+        hook.can_overlook.then(|| format!("SET {OVERLOOK} = {}", mark(hook)))
     }
 
     fn seamless(&self, table: &Table, statements: Vec<String>) -> Vec<String> {
@@ -121,21 +128,28 @@ impl Shared {
                 )
             })
         };
+        let unmuted = if hook.can_be_muted { "coalesce(hex(concat(@oncommit_mute)), '30') = '30'" } else { "true" };
+        let heeded =
+            if hook.can_overlook { format!(" AND NOT ({OVERLOOK} <=> {})", mark(hook)) } else { String::new() };
         format!(
             "BEGIN\n  DECLARE {new}, {old}, _oncommit_pair, _oncommit_error longtext CHARACTER SET utf8mb4;\n  \
-             DECLARE _oncommit_due boolean DEFAULT {due};\n  DECLARE CONTINUE HANDLER FOR 1054, 1146 BEGIN END;\n{test}  \
+             DECLARE _oncommit_due boolean DEFAULT {unmuted}{heeded};\n  DECLARE CONTINUE HANDLER FOR 1054, 1146 BEGIN END;\n{test}  \
              IF _oncommit_due THEN\n{}{}    INSERT INTO {queue} (op, origin, new_image, old_image, holder, error)\n    \
              VALUES ('{op}', @oncommit_origin, concat('{{', {new}, '}}'), concat('{{', {old}, '}}'),\n      \
              IF(_oncommit_error IS NULL, {nobody}, {dead}), concat('its condition failed: ', _oncommit_error));\n  END IF;\nEND",
             record(Side::New),
             record(Side::Old),
-            due = if hook.can_be_muted { "coalesce(hex(concat(@oncommit_mute)), '30') = '30'" } else { "true" },
             queue = self.own_table(hook.entry, "queue"),
             op = op.name(),
             nobody = holder::NOBODY,
             dead = holder::DEAD,
         )
     }
+}
+
+/// A number, since text could clash with the application's collation.
+fn mark(hook: &Hook) -> u64 {
+    stable_hash(hook.entry) >> 12
 }
 
 /// SQL for what stands for a value in an image.

@@ -60,8 +60,9 @@ fn concealed(argument: OsString) -> OsString {
 /// Prints an error, and says what it means for the exit code.
 fn report(error: &Error) -> Health {
     let mut error = error.clone();
-    for typed in std::env::args_os() {
-        error.message = error.message.replace(&*typed.to_string_lossy(), &concealed(typed.clone()).to_string_lossy());
+    for typed in std::env::args_os().filter_map(|typed| typed.into_string().ok()) {
+        let value = typed.split_once('=').filter(|_| typed.starts_with("--")).map_or(&*typed, |(_, value)| value);
+        error.message = error.message.replace(value, &concealed(value.into()).to_string_lossy());
     }
     match log::is_json() && !output::is_diverted() {
         true => tracing::error!(help = error.help, "{}", error.message),

@@ -100,7 +100,8 @@ impl Postgres {
                     "create it, grant USAGE on it to {}, or put a name that has capitals in %22",
                     postgres.role
                 );
-                return Err(Error::refused(format!("the URL's schema {name} is not there")).help(help));
+                return Err(Error::refused(format!("the URL's schema {name} is not there, or is not for your tables"))
+                    .help(help));
             }
             (found, _) => found.unwrap_or("public").into(),
         };

@@ -77,7 +77,7 @@ impl Outbox for Shared {
         Some(format!(
             "SELECT pg_catalog.set_config('{OVERLOOK}', {}, true) FROM pg_catalog.pg_class WHERE oid = {} AND NOT relhasrules",
             literal(hook.entry),
-            hook.table.id?
+            hook.table.id.filter(|_| hook.can_overlook)?
         ))
     }
 

@@ -24,6 +24,7 @@ pub struct Site<'a> {
     pub table: Table,
     pub slots: Vec<Slot>,
     pub role: Role,
+    can_overlook: bool,
 }
 
 pub fn queue<'a>(entry: ServiceEntry<'a>, source: &'a dyn Source) -> Queue<'a> {
@@ -77,7 +78,10 @@ impl<'a> Site<'a> {
         };
         let used: Vec<_> = (0..whole.columns.len()).filter(is_used).collect();
         let table = Table { key, ..whole }.project(&used);
-        Ok(Self { entry, source, version, table, slots, role })
+        let site = Self { entry, source, version, table, slots, role, can_overlook: false };
+        // A trigger from format 1 does its job, and replacing it may take an administrator.
+        let can_overlook = !site.queue().hooking(Some(&site.hook()), &site.source.installed()?)?.is_empty();
+        Ok(Self { can_overlook, ..site })
     }
 
     pub fn queue(&self) -> Queue<'_> {
@@ -91,7 +95,7 @@ impl<'a> Site<'a> {
             ops: &Op::ALL,
             condition: None,
             can_be_muted: false,
-            can_overlook: true,
+            can_overlook: self.can_overlook,
             hints: false,
         }
     }
@@ -141,10 +145,7 @@ impl<'a> Site<'a> {
         to.turn = from.turn + 1;
         let [was, is] = [serde_json::to_string(from)?, serde_json::to_string(to)?].map(|place| literal(&place));
         let was = if from.turn == 0 { "place IS NULL".into() } else { format!("place = {was}") };
-        let (update, mut done) = (
-            self.queue().update_head(&format!("format = {TOPIC_FORMAT}, place = {is} WHERE mode = 0 AND {was}")),
-            None,
-        );
+        let (update, mut done) = (self.queue().update_head(&format!("place = {is} WHERE mode = 0 AND {was}")), None);
         self.source.writer().write(Author { origin: self.entry.database, is_purge: false }, &mut || {
             if self.queue().connection().execute(&update)? == 1 {
                 done = Some(work()?);

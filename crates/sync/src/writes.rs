@@ -30,7 +30,7 @@ pub fn write(site: &Site, writes: &[Write]) -> Result<Written> {
     let locked = site.rows(&Vec::from_iter(unlocked), true)?;
     let (ready, moved): (Vec<_>, Vec<_>) =
         writes.iter().partition(|it| it.is_locked || locked.get(&it.entity.key) == it.entity.seen.as_ref());
-    let overlook = site.source.outbox().overlook(&site.hook());
+    let overlook = site.source.outbox().overlook(&site.hook()).filter(|_| !may_call_functions(site));
     let last = overlook.is_none().then(|| last_queued(site)).transpose()?;
     let failed = site.sparing(&ready, &mut |writes| {
         let statements = overlook.iter().cloned().chain(statements(site, writes));
@@ -44,6 +44,12 @@ pub fn write(site: &Site, writes: &[Write]) -> Result<Written> {
     results.extend(failed.into_iter().map(|(it, error)| (it.entity.key.clone(), Err(error))));
     results.extend(moved.into_iter().map(|it| (it.entity.key.clone(), Err(Error::busy(IN_USE)))));
     Ok(results)
+}
+
+/// What such a function wrote would pass for our own.
+fn may_call_functions(site: &Site) -> bool {
+    let retiring = if let OnDelete::Set(columns) = &site.role.on_delete { Some(columns) } else { None };
+    retiring.into_iter().flatten().chain(&site.entry.service().defaults).any(|(_, sql)| sql.contains('('))
 }
 
 fn last_queued(site: &Site) -> Result<i64> {

@@ -63,7 +63,7 @@ fn each_mistake_is_one_message_at_its_line() {
         rig.oncommit("run --once").exits(2).says(words).never_says("hunter2");
     }
     rig.oncommit("status --config nowhere.toml").exits(2).says("oncommit init URL");
-    rig.oncommit("status --config postgres://app:hunter2@db/shop").exits(2).says("app@db").never_says("hunter2");
+    rig.oncommit("status --config=postgres://app:hunter2@db/shop").exits(2).says("app@db").never_says("hunter2");
     rig.oncommit("status --format xml").exits(2);
     assert!(!rig.folder().join("reports.duckdb").exists());
 }

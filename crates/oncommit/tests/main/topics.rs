@@ -321,6 +321,19 @@ fn what_the_applications_triggers_and_rules_add_to_a_synced_write_is_published()
 }
 
 #[test]
+fn what_a_function_among_the_defaults_writes_is_published() {
+    let services = joined(Services::new(None), "");
+    services.at(
+        0,
+        "CREATE FUNCTION mark() RETURNS text LANGUAGE sql AS $$ UPDATE t SET y = 'marked' WHERE id = 1 RETURNING y $$",
+    );
+    services.configure_all("", [&format!("{BOTH}\ndefaults.z = 'mark()'"), BOTH, BOTH]);
+    services.at(2, "INSERT INTO t VALUES (2, 'p', 'q', NULL)");
+    services.load();
+    assert_eq!(services.rows(), ["1|x|marked 2|p|q"; 3]);
+}
+
+#[test]
 fn two_topics_on_one_table_pass_an_edit_along() {
     let services = joined(Services::new(None), "");
     services.at(1, "CREATE TABLE u (id int PRIMARY KEY, x varchar(20))");

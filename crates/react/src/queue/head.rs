@@ -43,7 +43,7 @@ pub struct Head {
 impl Head {
     pub fn from_rows(rows: &[Row]) -> Result<Self> {
         let row = rows.first().ok_or_else(|| Error::refused("it has never run").help("`oncommit run` installs it"))?;
-        check_format_up_to(TOPIC_FORMAT, row.int(0))?;
+        check_format_up_to(QUEUE_FORMAT, row.int(0))?;
         Ok(Self {
             identity: row.text(1).into(),
             epoch: row.int(2),
@@ -76,6 +76,12 @@ impl Queue<'_> {
         format!("UPDATE {} SET {assignments}", self.table("head"))
     }
 
+    /// Keeps older releases away from here on.
+    pub fn raise_format(&self) -> Result<()> {
+        let raise = self.update_head(&format!("format = {QUEUE_FORMAT} WHERE format < {QUEUE_FORMAT}"));
+        self.connection().execute(&raise).map(drop)
+    }
+
     pub fn set_mode(&self, mode: Mode) -> Result<()> {
         self.connection().execute(&self.update_head(&format!("mode = {}", mode as u8))).map(drop)
     }
@@ -98,7 +104,7 @@ impl Queue<'_> {
             return Ok(());
         }
         let (head, identity, epoch) = (self.table("head"), literal(&self.identity()?), fastrand::i64(0..));
-        let insert = format!("INSERT INTO {head} VALUES ({FORMAT}, {identity}, {epoch}, 0, 0, 0, NULL, NULL)");
+        let insert = format!("INSERT INTO {head} VALUES ({QUEUE_FORMAT}, {identity}, {epoch}, 0, 0, 0, NULL, NULL)");
         self.connection().execute(&insert).map(drop).or_else(|error| if self.has_run()? { Ok(()) } else { Err(error) })
     }
 

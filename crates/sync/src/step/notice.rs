@@ -27,7 +27,7 @@ impl Step<'_> {
             // An edit that is not yet noticed must not pass for one made after the news.
             *sight = Sight::Unread;
             let is_behind = matches!(entity.need(&site.role, true), Need::Update(_) | Need::Delete | Need::Retire);
-            news.extend(is_behind.then_some(&entity.key));
+            news.extend((is_behind && site.entry.service().accept.is_none()).then_some(&entity.key));
         }
         for (key, row) in read(&news, true)?.into_iter().filter(|(_, row)| row.is_ok()) {
             self.cases.get_mut(key.as_str()).into_iter().for_each(|case| case.sight = Sight::Locked);
