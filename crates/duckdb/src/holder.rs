@@ -64,10 +64,11 @@ impl Instance {
         };
         // In DuckDB 2.0.0, an INSERT that keeps its order and inserts nothing makes a large one after
         // it in the transaction lose all its rows. So none keeps its order, and none may have ORDER BY.
+        // Row groups are written one by one, or a copy would stand still while five are compressed.
         root.execute_batch(&format!(
             "ATTACH {attachment}; SET GLOBAL TimeZone = 'UTC'; SET GLOBAL allocator_background_threads = true;
              SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false;
-             SET GLOBAL write_buffer_row_group_count = 1 -- Or a copy stands still while five are compressed."
+             SET GLOBAL write_buffer_row_group_count = 1"
         ))?;
         Ok(Self {
             file: file.clone(),

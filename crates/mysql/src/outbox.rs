@@ -44,7 +44,7 @@ impl Outbox for Shared {
         Ok(hook.ops.iter().map(object).collect())
     }
 
-    /// Nor may a function, so every write to it is our own.
+    /// Neither a trigger nor a function may write its statement's table, so every write to it is our own.
     fn overlook(&self, hook: &Hook) -> Option<String> {
         hook.can_overlook.then(|| format!("SET {OVERLOOK} = {}", mark(hook)))
     }

@@ -57,13 +57,18 @@ fn concealed(argument: OsString) -> OsString {
     url.map(|url| Address::without_password(url).into()).unwrap_or(argument)
 }
 
-/// Prints an error, and says what it means for the exit code.
-fn report(error: &Error) -> Health {
-    let mut error = error.clone();
+/// A URL that was typed in place of a file would be named whole.
+fn without_typed_passwords(mut error: Error) -> Error {
     for typed in std::env::args_os().filter_map(|typed| typed.into_string().ok()) {
         let value = typed.split_once('=').filter(|_| typed.starts_with("--")).map_or(&*typed, |(_, value)| value);
         error.message = error.message.replace(value, &concealed(value.into()).to_string_lossy());
     }
+    error
+}
+
+/// Prints an error, and says what it means for the exit code.
+fn report(error: &Error) -> Health {
+    let error = without_typed_passwords(error.clone());
     match log::is_json() && !output::is_diverted() {
         true => tracing::error!(help = error.help, "{}", error.message),
         false => progress::suspend(|| output::remark(format_args!("error: {error}"))),

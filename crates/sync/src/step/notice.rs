@@ -13,7 +13,7 @@ use crate::store::Phase;
 use crate::touches::Touches;
 
 impl Step<'_> {
-    /// Reads the rows that may have changed, and locks those that will likely be written.
+    /// Reads the rows that may have changed, and locks those that are known to need a write.
     fn read_rows(&mut self) -> Result<HashMap<String, Result<Record>>> {
         let (site, mut rows) = (self.site, HashMap::new());
         let read = |keys: &[&String], locks: bool| {
