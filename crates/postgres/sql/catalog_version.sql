@@ -2,7 +2,7 @@
 WITH class AS (SELECT oid, xmin, relkind FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't')
 SELECT concat_ws(' ', count(*), sum(xmin::text::bigint), (
   SELECT string_agg(concat(slot_name, wal_status = 'lost'), ' ' ORDER BY slot_name) FROM pg_replication_slots
-  WHERE slot_name LIKE 'oncommit\_%' AND NOT temporary))
+  WHERE slot_name LIKE 'oncommit\_%' AND database = current_database() AND NOT temporary))
 FROM (
   SELECT xmin FROM class
   UNION ALL SELECT xmin FROM pg_attribute
