@@ -11,13 +11,16 @@ const ROWS: u32 = 100_000;
 
 pub fn run(bench: &Bench, engine: &str) {
     let (rig, batches) = (bench.shop(engine, "triggers", ROWS), if bench.quick { 100 } else { bench.rows / 50 });
+    // A load rests for as long as its batch took, so a second halves the wait.
+    let twin = "[loads.twin]\nfrom = 'shop'\nto = 'reports'\nschema = 'twin'";
+    rig.configure_from(&shop::url(&rig), twin);
     rig.load();
     let (running, mut client) = (rig.follow(), rig.connect());
-    println!("\nSmall batches on {ROWS} rows of {}\n", shop::name(&rig));
+    println!("\nSmall batches, by two loads of {ROWS} rows each, from {}\n", shop::name(&rig));
     println!("| batches | warehouse MB | held on the source, MB | process MB |\n| ---: | ---: | ---: | ---: |");
     let (mut done, mut id) = (0, 0);
     let first = batch_number(&rig);
-    for goal in [0, batches / 10, batches / 2, batches] {
+    for goal in [0, 10, 25, 50, 75, 100].map(|percent| batches * percent / 100) {
         while done < goal {
             for _ in 0..200 {
                 id = (id + 7919) % ROWS;
@@ -28,7 +31,8 @@ pub fn run(bench: &Bench, engine: &str) {
         }
         let files = [rig.warehouse.path.clone(), rig.warehouse.path.with_added_extension("wal")];
         let warehouse: u64 = files.iter().filter_map(|file| Some(fs::metadata(file).ok()?.len())).sum();
-        let held = rig.oncommit("status --format json").json()[0]["held_bytes"].as_f64().unwrap();
+        let status = rig.oncommit("status --format json").json();
+        let held: f64 = (0..2).map(|load| status[load]["held_bytes"].as_f64().unwrap()).sum();
         println!("| {done} | {:.1} | {:.1} | {} |", warehouse as f64 / 1e6, held / 1e6, megabytes(&running));
     }
     rig.oncommit("verify").exits(0);
@@ -41,7 +45,7 @@ pub fn run(bench: &Bench, engine: &str) {
 }
 
 fn batch_number(rig: &oncommit_testkit::Rig) -> u32 {
-    rig.query("SELECT batch FROM oncommit.loads")[0].parse().unwrap()
+    rig.query("SELECT sum(batch) FROM oncommit.loads")[0].parse().unwrap()
 }
 
 fn megabytes(running: &Running) -> u32 {

@@ -111,6 +111,11 @@ pub trait Outbox {
         None
     }
 
+    /// Follows an integer, and is true where that is one of these.
+    fn one_of(&self, numbers: &[i64]) -> String {
+        format!("IN ({})", list(numbers, i64::to_string))
+    }
+
     /// Statements that give rows their own values for these columns. Each of `rows` is SQL for the parts
     /// of its key, and then for its values.
     fn update(&self, table: &Table, columns: &[&Column], rows: &[Vec<String>]) -> Vec<String> {

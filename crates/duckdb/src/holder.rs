@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -30,6 +30,9 @@ pub const CATALOG: &str = "_oncommit_warehouse";
 /// The old version lets any DuckDB 1.x read the file, and its compression takes a fifth less time.
 pub const STORAGE: &str = "STORAGE_VERSION 'v1.0.0'";
 
+/// Some hundreds of batches.
+const WRITES_PER_CHECKPOINT: u64 = 5000;
+
 static OPEN: Mutex<BTreeMap<PathBuf, Arc<Instance>>> = Mutex::new(BTreeMap::new());
 
 pub struct Instance {
@@ -39,6 +42,8 @@ pub struct Instance {
     pub is_broken: AtomicBool,
     /// Whether it is waiting to be closed and scrubbed.
     pub is_spent: AtomicBool,
+    /// How many statements may have changed something since its cache was last emptied whole.
+    pub writes: AtomicU64,
     /// Shared by every statement that is running.
     pub activity: RwLock<()>,
     /// Shared by those of them that give rows, which a user's may do for minutes.
@@ -76,6 +81,7 @@ impl Instance {
             root: Mutex::new(root),
             is_broken: AtomicBool::new(false),
             is_spent: AtomicBool::new(false),
+            writes: AtomicU64::new(0),
             activity: RwLock::default(),
             queries: RwLock::default(),
             locks: Mutex::default(),
@@ -103,6 +109,22 @@ impl Instance {
             // Either setting only changes the speed.
             locked(&self.root).execute_batch(threads).ok();
         }
+    }
+
+    /// Lowering the limit is the only way to make DuckDB empty its cache. Each write also leaves an undo
+    /// record, which only a checkpoint frees, and entries in the cache's queue, which only a limit of nothing does.
+    pub fn empty_cache(&self) -> Result<()> {
+        let Ok(_alone) = self.activity.try_write() else { return Ok(()) };
+        let connection = self.connect()?;
+        let limit = |limit: &str| connection.execute_batch(&format!("SET GLOBAL memory_limit = {}", literal(limit)));
+        // Each is refused while another session's transaction is in the way, and that does no harm.
+        if self.writes.load(Relaxed) >= WRITES_PER_CHECKPOINT && connection.execute_batch("CHECKPOINT").is_ok() {
+            self.writes.store(0, Relaxed);
+            limit("0B").ok();
+        } else {
+            limit("8MB").ok();
+        }
+        limit(&self.file.memory_limit).map_err(translate)
     }
 
     pub fn lock(&self, name: &str, wait: Duration) -> bool {

@@ -8,7 +8,6 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, AsArray, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use duckdb::Connection;
-use oncommit_core::sql::literal;
 use oncommit_core::{ColumnType, Error, Place, Result, Rows, render, stop};
 use serde::{Deserialize, Serialize};
 
@@ -112,6 +111,7 @@ impl Session for Local {
         }
         match request {
             Request::Execute(sql) => {
+                self.instance.writes.fetch_add(1, Relaxed);
                 self.connection.execute(&sql, []).map(|rows| rows as u64).map_err(|it| self.fail(it))
             }
             Request::Stream(sql) => self.stream(&sql, sink),
@@ -171,14 +171,4 @@ fn with_intervals_as_text(rows: &RecordBatch) -> Result<RecordBatch> {
         *field = Field::new(field.name(), array.data_type().clone(), true).into();
     }
     Ok(RecordBatch::try_new(Schema::new(fields).into(), arrays)?)
-}
-
-/// Lowering the limit is the only way to make DuckDB empty its cache.
-pub fn empty_cache(instance: &Instance) -> Result<()> {
-    let Ok(_alone) = instance.activity.try_write() else { return Ok(()) };
-    let connection = instance.connect()?;
-    let limit = |limit: &str| connection.execute_batch(&format!("SET GLOBAL memory_limit = {}", literal(limit)));
-    // It refuses while another session's transaction holds more, and that does no harm.
-    limit("8MB").ok();
-    limit(&instance.file.memory_limit).map_err(translate)
 }

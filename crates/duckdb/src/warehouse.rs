@@ -14,7 +14,7 @@ use crate::dialect::{DuckDialect, type_called};
 use crate::guest::Guest;
 use crate::holder::{CATALOG, Hold};
 use crate::rewrite;
-use crate::session::{self, Local, Request, Session};
+use crate::session::{Local, Request, Session};
 
 /// With our own buffers and DuckDB's uncounted ones, this keeps the process under 1 GB.
 const MEMORY_LIMIT: &str = "500MB";
@@ -207,6 +207,6 @@ impl Warehouse for DuckDb {
     }
 
     fn rest(&self) -> Result<()> {
-        self.hold.iter().try_for_each(|hold| session::empty_cache(hold))
+        self.hold.iter().try_for_each(|hold| hold.empty_cache())
     }
 }

@@ -81,6 +81,11 @@ impl Outbox for Shared {
         ))
     }
 
+    /// The server would plan each item of a list.
+    fn one_of(&self, numbers: &[i64]) -> String {
+        format!("= ANY('{{{}}}'::bigint[])", list(numbers, i64::to_string))
+    }
+
     /// The first row matches none, and gives the literals their columns' types.
     fn update(&self, table: &Table, columns: &[&Column], rows: &[Vec<String>]) -> Vec<String> {
         let all = Vec::from_iter(table.key_columns().chain(columns.iter().copied()));

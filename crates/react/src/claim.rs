@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use oncommit_core::lease::LEASE;
-use oncommit_core::sql::{join, list, literal};
+use oncommit_core::sql::{join, literal};
 use oncommit_core::*;
 
 use crate::dispatch::{Landing, Outcome};
@@ -86,8 +86,8 @@ impl Round<'_> {
                 self.choose([fresh, retries], lanes.collect(), &mut claimed, &mut last)?;
             }
             if !claimed.claims.is_empty() {
-                let seqs = list(&claimed.claims, |claim| claim.delivery.seq.to_string());
-                last.push(format!("UPDATE {table} SET holder = {token}, tries = tries + 1 WHERE seq IN ({seqs})"));
+                let seqs = queue.outbox().one_of(&Vec::from_iter(claimed.claims.iter().map(|it| it.delivery.seq)));
+                last.push(format!("UPDATE {table} SET holder = {token}, tries = tries + 1 WHERE seq {seqs}"));
             }
             let until = claimed.head.now + LEASE.as_micros() as i64;
             let lanes = format!("{}{}", process::name(), join(&self.lanes, "", |lane| format!(" {lane}")));

@@ -37,13 +37,20 @@ impl Site<'_> {
         self.source.outbox().literal(&fit(value, column))
     }
 
-    pub fn is_key(&self, key: &str) -> String {
+    fn is_key(&self, key: &str) -> String {
         let parts = self.table.key_columns().zip(self.key_literals(key));
         join(parts, " AND ", |(column, part)| format!("{} = {part}", ident(&column.name)))
     }
 
-    pub fn among<'k>(&self, keys: impl IntoIterator<Item = &'k String>) -> String {
+    pub fn among(&self, keys: &[&String]) -> String {
+        let numbers = || keys.iter().map(|key| key.parse().ok()).collect::<Option<Vec<_>>>();
         match self.table.key_columns().collect::<Vec<_>>()[..] {
+            [column]
+                if column.natural.is_integer()
+                    && let Some(numbers) = numbers() =>
+            {
+                format!("{} {}", ident(&column.name), self.source.outbox().one_of(&numbers))
+            }
             [column] => format!("{} IN ({})", ident(&column.name), list(keys, |key| self.key_literals(key).concat())),
             _ => join(keys, " OR ", |key| self.is_key(key)),
         }
@@ -70,8 +77,7 @@ impl Site<'_> {
     pub fn rows(&self, keys: &[&String], locks: bool) -> Result<HashMap<String, Record>> {
         let (lock, mut rows) = (if locks { self.source.outbox().idiom().try_lock } else { "" }, HashMap::new());
         for keys in keys.chunks(if self.table.key.len() == 1 { usize::MAX } else { TERMS_PER_QUERY }) {
-            let found =
-                self.select(&format!("{} WHERE {}{lock}", self.table.from, self.among(keys.iter().copied())))?;
+            let found = self.select(&format!("{} WHERE {}{lock}", self.table.from, self.among(keys)))?;
             let count = found.len();
             let found: HashMap<_, _> = found.into_iter().filter_map(|(key, row)| Some((key?, row))).collect();
             if found.len() < count {

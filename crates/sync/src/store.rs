@@ -71,12 +71,6 @@ pub struct Stored {
     why: Option<Pending>,
 }
 
-impl Stored {
-    pub fn of(entity: &Entity) -> Result<Self> {
-        Ok(Self { body: pack(entity)?, why: Pending::of(entity) })
-    }
-}
-
 /// A key itself where every engine compares it exactly, which keeps neighbours together.
 fn id(key: &str) -> String {
     let is_plain = (1..=64).contains(&key.len()) && key.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'#');
@@ -106,16 +100,15 @@ impl Site<'_> {
     }
 
     /// A page of all entities, or of those with this work left, after the one with this key.
-    pub fn page(&self, why: Option<Pending>, after: Option<&str>, most: usize) -> Result<Vec<Entity>> {
+    pub fn page(&self, why: Option<Pending>, after: Option<&str>, most: usize) -> Result<Vec<(Entity, Stored)>> {
         let (after, pending) = (literal(&after.map(id).unwrap_or_default()), self.queue().table(PENDING.0));
-        let records = self.select_entities(&match why {
+        self.select_entities(&match why {
             None => format!("WHERE id > {after} ORDER BY id LIMIT {most}"),
             Some(why) => format!(
                 "JOIN (SELECT id FROM {pending} WHERE why = {} AND id > {after} ORDER BY id LIMIT {most}) p ON p.id = e.id ORDER BY e.id",
                 why as u8
             ),
-        })?;
-        Ok(records.into_iter().map(|(entity, _)| entity).collect())
+        })
     }
 
     pub fn count_pending(&self, why: Pending) -> Result<u64> {
@@ -128,7 +121,7 @@ impl Site<'_> {
         let (mut bodies, mut begun, mut ended) = (Vec::new(), Vec::new(), Vec::new());
         for (entity, was) in entities {
             let is_blank = entity.position() == 0 && entity.seen.is_none() && entity.aside.is_none();
-            let (id, is) = (literal(&id(&entity.key)), Stored::of(entity)?);
+            let (id, is) = (literal(&id(&entity.key)), Stored { body: pack(entity)?, why: Pending::of(entity) });
             if is.body == was.body || is_blank && was.body.is_empty() {
                 continue;
             }

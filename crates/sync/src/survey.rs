@@ -27,7 +27,7 @@ fn each_page_of_rows(site: &Site, mut work: impl FnMut(&[String]) -> Result<()>)
 
 fn each_page_of_entities(site: &Site, mut work: impl FnMut(&[String]) -> Result<()>) -> Result<()> {
     let page = |after: Option<&str>| {
-        Ok::<_, Error>(Vec::from_iter(site.page(None, after, PAGE)?.into_iter().map(|it| it.key)))
+        Ok::<_, Error>(Vec::from_iter(site.page(None, after, PAGE)?.into_iter().map(|(entity, _)| entity.key)))
     };
     let mut keys = page(None)?;
     while !keys.is_empty() {

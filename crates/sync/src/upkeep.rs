@@ -94,9 +94,8 @@ fn describe(site: &Site) -> Result<Status> {
         survey::refuse_emptiness(site)?;
     }
     let mut troubles = Vec::new();
-    if let Some(entity) =
-        site.page(Some(Pending::Aside), None, 100)?.iter().find(|it| it.aside.as_deref() != Some(writes::IN_USE))
-    {
+    let aside = site.page(Some(Pending::Aside), None, 100)?;
+    if let Some((entity, _)) = aside.iter().find(|(it, _)| it.aside.as_deref() != Some(writes::IN_USE)) {
         let (number, reason) = (site.count_pending(Pending::Aside)?, entity.aside.as_deref().unwrap_or_default());
         troubles.push(format!("{number} set aside, such as {:.100}: {reason}", entity.key));
     }

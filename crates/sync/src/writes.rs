@@ -88,12 +88,12 @@ fn statements(site: &Site, writes: &[&Write]) -> Vec<String> {
     let (table, mut statements) = (&site.table.from, Vec::new());
     let having = |wanted: Need| Vec::from_iter(writes.iter().filter(|it| it.need == wanted).map(|it| &it.entity.key));
     for keys in having(Need::Delete).chunks(KEYS_PER_STATEMENT) {
-        statements.push(format!("DELETE FROM {table} WHERE {}", site.among(keys.iter().copied())));
+        statements.push(format!("DELETE FROM {table} WHERE {}", site.among(keys)));
     }
     if let OnDelete::Set(columns) = &site.role.on_delete {
         let set = list(columns, |(column, sql)| format!("{} = ({sql}\n)", ident(column)));
         for keys in having(Need::Retire).chunks(KEYS_PER_STATEMENT).filter(|_| !set.is_empty()) {
-            statements.push(format!("UPDATE {table} SET {set} WHERE {}", site.among(keys.iter().copied())));
+            statements.push(format!("UPDATE {table} SET {set} WHERE {}", site.among(keys)));
         }
     }
     let (mut updates, mut new_rows) = (IndexMap::<Vec<_>, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());

@@ -92,7 +92,9 @@ impl Delivery {
 impl Queue<'_> {
     /// A query for [`Delivery::from_row`], whose long texts need [`Queue::complete`]. `rest` follows WHERE.
     pub fn select(&self, rest: &str) -> String {
-        let large = list(LARGE, |column| format!("substr({column}, 1, {CUT})"));
+        // Counting a text's characters costs more than sending it.
+        let cut = |it| format!("CASE WHEN octet_length({it}) < {CUT} THEN {it} ELSE substr({it}, 1, {CUT}) END");
+        let large = list(LARGE, cut);
         format!("SELECT {SMALL}, {large} FROM {} WHERE {rest}", self.table("queue"))
     }
 

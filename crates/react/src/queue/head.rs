@@ -26,6 +26,7 @@ pub enum Mode {
 
 #[derive(Clone)]
 pub struct Head {
+    format: i64,
     identity: String,
     pub epoch: i64,
     pub beat: i64,
@@ -45,6 +46,7 @@ impl Head {
         let row = rows.first().ok_or_else(|| Error::refused("it has never run").help("`oncommit run` installs it"))?;
         check_format_up_to(QUEUE_FORMAT, row.int(0))?;
         Ok(Self {
+            format: row.int(0),
             identity: row.text(1).into(),
             epoch: row.int(2),
             beat: row.int(3),
@@ -77,7 +79,10 @@ impl Queue<'_> {
     }
 
     /// Keeps older releases away from here on.
-    pub fn raise_format(&self) -> Result<()> {
+    pub fn raise_format(&self, head: &Head) -> Result<()> {
+        if head.format == QUEUE_FORMAT {
+            return Ok(());
+        }
         let raise = self.update_head(&format!("format = {QUEUE_FORMAT} WHERE format < {QUEUE_FORMAT}"));
         self.connection().execute(&raise).map(drop)
     }

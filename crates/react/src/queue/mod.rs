@@ -11,7 +11,7 @@ mod triggers;
 use std::path::Path;
 
 use oncommit_core::lease::LEASE;
-use oncommit_core::sql::{list, literal};
+use oncommit_core::sql::literal;
 use oncommit_core::*;
 
 pub use self::delivery::Delivery;
@@ -110,7 +110,7 @@ impl<'a> Queue<'a> {
 
     /// Statements that delete those of these messages that also meet a condition.
     pub fn remove(&self, seqs: &[i64], and: &str) -> Vec<String> {
-        let among = |seqs: &[i64]| format!("seq IN ({}) AND {and}", list(seqs, i64::to_string));
+        let among = |seqs: &[i64]| format!("seq {} AND {and}", self.outbox().one_of(seqs));
         seqs.chunks(5000).flat_map(|seqs| self.outbox().remove(&self.table("queue"), &among(seqs))).collect()
     }
 

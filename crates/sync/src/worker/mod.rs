@@ -86,7 +86,8 @@ pub fn install(entry: ServiceEntry) -> Result<()> {
             .or_else(|error| if site.creation()?.is_empty() { Ok(()) } else { Err(error) })?;
     }
     queue.create().and_then(|()| feed::create_queues(&site))?;
-    site.place(&queue.head()?).and_then(|_| queue.raise_format())?;
+    let head = queue.head()?;
+    site.place(&head).and_then(|_| queue.raise_format(&head))?;
     queue.hook(Some(&site.hook()), || {
         tracing::warn!("{}: its trigger was dropped or disabled, so every row will be compared", entry.label());
         let head = queue.head()?;

@@ -22,13 +22,13 @@ impl Worker<'_> {
     fn each_page(
         &mut self,
         why: Option<Pending>,
-        mut work: impl FnMut(&mut Self, Vec<Entity>) -> Result<()>,
+        mut work: impl FnMut(&mut Self, Vec<(Entity, Stored)>) -> Result<()>,
     ) -> Result<()> {
         let mut after = None;
         loop {
             stop::check()?;
             let page = self.site.page(why, after.as_deref(), MESSAGES_PER_STEP)?;
-            let Some(last) = page.last() else { return Ok(()) };
+            let Some((last, _)) = page.last() else { return Ok(()) };
             after = Some(last.key.clone());
             work(self, page)?;
         }
@@ -51,10 +51,9 @@ impl Worker<'_> {
             );
         }
         self.each_page(None, |worker, mut page| {
-            let mut stored = page.iter().map(Stored::of).collect::<Result<Vec<_>>>()?;
-            page.iter_mut().for_each(|entity| entity.reseed(&worker.site.role, worker.link.offset));
+            page.iter_mut().for_each(|(entity, _)| entity.reseed(&worker.site.role, worker.link.offset));
             let mut to = worker.place.clone();
-            let store = || worker.site.store(page.iter().zip(&mut stored));
+            let store = || worker.site.store(page.iter_mut().map(|(entity, stored)| (&*entity, stored)));
             worker
                 .site
                 .advance(&worker.place, &mut to, store)?
@@ -92,8 +91,8 @@ impl Worker<'_> {
         }
         let is_joining = self.place.phase == Phase::Joining;
         self.each_page(None, |worker, page| {
-            let unseen = page.into_iter().filter(|entity| !is_joining || entity.seen.is_none());
-            worker.look_at(&Vec::from_iter(unseen.map(|entity| entity.key)))
+            let unseen = page.into_iter().filter(|(entity, _)| !is_joining || entity.seen.is_none());
+            worker.look_at(&Vec::from_iter(unseen.map(|(entity, _)| entity.key)))
         })?;
         self.step(Place { stamp: self.site.stamp(), ..self.place.clone() }, &Work::default()).map(drop)
     }
@@ -102,7 +101,7 @@ impl Worker<'_> {
     pub(super) fn do_chores(&mut self, is_first: bool) -> Result<()> {
         let sent_by = if is_first { self.opened } else { now() - LEASE.as_micros() as i64 };
         self.each_page(Some(Pending::Flying), |Self { link, has_moved, .. }, page| {
-            let events = page.iter().flat_map(|entity| entity.flying.iter().map(move |event| (&entity.key, event)));
+            let events = page.iter().flat_map(|(it, _)| it.flying.iter().map(move |event| (&it.key, event)));
             let unsent =
                 events.filter(|(_, event)| event.seq <= Some(sent_by) || is_first && event.kind == rule::Kind::Seed);
             let drafts = unsent.filter_map(|(key, event)| link.draft(key, event).ok()).collect::<Vec<_>>();
@@ -110,14 +109,14 @@ impl Worker<'_> {
             link.publish(&drafts)
         })?;
         self.each_page(Some(Pending::Aside), |worker, page| {
-            worker.look_at(&Vec::from_iter(page.into_iter().map(|it| it.key)))
+            worker.look_at(&Vec::from_iter(page.into_iter().map(|(entity, _)| entity.key)))
         })?;
         self.compact()
     }
 
     pub(super) fn compact(&mut self) -> Result<()> {
         self.each_page(Some(Pending::Bulky), |Self { site, link, .. }, page| {
-            let drafts = page.into_iter().filter_map(|entity| {
+            let drafts = page.into_iter().filter_map(|(entity, _)| {
                 let state = Event {
                     kind: rule::Kind::State,
                     origin: site.role.name.clone(),
