@@ -22,6 +22,8 @@ pub enum Kind {
     Busy,
     /// A value does not fit its column's type. `wider` would hold it.
     Misfit { column: String, wider: ColumnType },
+    /// The warehouse has used all the memory that it may. It may be able to make room.
+    Cramped,
     /// We were asked to stop.
     Interrupted,
 }

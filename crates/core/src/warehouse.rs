@@ -67,7 +67,12 @@ pub trait Warehouse: Connection + Send {
         true
     }
 
-    /// Gives memory back, since there is no work in sight.
+    /// Takes so many steps more than its usual memory while this connection lasts, and says whether it could.
+    fn make_room(&self, _steps: u32) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Gives back the memory that it can do without.
     fn rest(&self) -> Result<()> {
         Ok(())
     }

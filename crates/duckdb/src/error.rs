@@ -17,7 +17,9 @@ pub fn explain(text: &str) -> Error {
         () if has("No space left on device") || has("File too large") || has("Disk quota exceeded") => {
             (Kind::Unavailable, Some("free some space on the warehouse's disk; the load then goes on where it was"))
         }
-        () if has("Out of Memory Error") => (Kind::Refused, Some("add ?memory_limit=2GB to the warehouse's URL")),
+        () if has("Out of Memory Error") => {
+            (Kind::Cramped, Some("allow more in the warehouse's URL, as in ?memory_limit=4GB"))
+        }
         () if has("not a valid DuckDB database") => {
             (Kind::Refused, Some("name a DuckDB file, or one that is not there yet"))
         }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use oncommit_core::{Access, Error, Result, stop};
 use crate::File;
 use crate::error::{explain, translate};
 use crate::host::Host;
+use crate::memory::{Memory, ROOM};
 use crate::rewrite;
 use crate::session::{Local, Request, Session};
 
@@ -30,9 +31,6 @@ pub const CATALOG: &str = "_oncommit_warehouse";
 /// The old version lets any DuckDB 1.x read the file, and its compression takes a fifth less time.
 pub const STORAGE: &str = "STORAGE_VERSION 'v1.0.0'";
 
-/// Some hundreds of batches.
-const WRITES_PER_CHECKPOINT: u64 = 5000;
-
 static OPEN: Mutex<BTreeMap<PathBuf, Arc<Instance>>> = Mutex::new(BTreeMap::new());
 
 pub struct Instance {
@@ -40,10 +38,9 @@ pub struct Instance {
     access: Access,
     root: Mutex<Connection>,
     pub is_broken: AtomicBool,
-    /// Whether it is waiting to be closed and scrubbed.
+    /// Whether it is waiting to be closed, which scrubs it if need be.
     pub is_spent: AtomicBool,
-    /// How many statements may have changed something since its cache was last emptied whole.
-    pub writes: AtomicU64,
+    pub memory: Memory,
     /// Shared by every statement that is running.
     pub activity: RwLock<()>,
     /// Shared by those of them that give rows, which a user's may do for minutes.
@@ -57,8 +54,11 @@ pub struct Instance {
 
 impl Instance {
     fn open(file: &File, access: Access) -> duckdb::Result<Self> {
-        let path = file.path.to_string_lossy();
-        let config = Config::default().enable_autoload_extension(false)?.max_memory(&file.memory_limit)?;
+        let (path, memory) = (file.path.to_string_lossy(), Memory::new(file.memory_limit.clone()));
+        let mut config = Config::default().enable_autoload_extension(false)?;
+        if let Some(limit) = &file.memory_limit {
+            config = config.max_memory(limit)?;
+        }
         // A reader may share the file with other readers, so each spills to a folder of its own.
         let spill = if access == Access::Write { String::new() } else { std::process::id().to_string() };
         let root = Connection::open_in_memory_with_flags(config.with("temp_directory", format!("{path}.tmp{spill}"))?)?;
@@ -75,13 +75,14 @@ impl Instance {
              SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false;
              SET GLOBAL write_buffer_row_group_count = 1"
         ))?;
+        memory.impose(&root);
         Ok(Self {
             file: file.clone(),
             access,
             root: Mutex::new(root),
             is_broken: AtomicBool::new(false),
             is_spent: AtomicBool::new(false),
-            writes: AtomicU64::new(0),
+            memory,
             activity: RwLock::default(),
             queries: RwLock::default(),
             locks: Mutex::default(),
@@ -111,20 +112,16 @@ impl Instance {
         }
     }
 
-    /// Lowering the limit is the only way to make DuckDB empty its cache. Each write also leaves an undo
-    /// record, which only a checkpoint frees, and entries in the cache's queue, which only a limit of nothing does.
-    pub fn empty_cache(&self) -> Result<()> {
-        let Ok(_alone) = self.activity.try_write() else { return Ok(()) };
-        let connection = self.connect()?;
-        let limit = |limit: &str| connection.execute_batch(&format!("SET GLOBAL memory_limit = {}", literal(limit)));
-        // Each is refused while another session's transaction is in the way, and that does no harm.
-        if self.writes.load(Relaxed) >= WRITES_PER_CHECKPOINT && connection.execute_batch("CHECKPOINT").is_ok() {
-            self.writes.store(0, Relaxed);
-            limit("0B").ok();
-        } else {
-            limit("8MB").ok();
+    pub fn make_room(&self, steps: u32) -> Result<bool> {
+        self.memory.raise(&locked(&self.root), steps).map_err(translate)
+    }
+
+    pub fn rest(&self) -> Result<()> {
+        let alone = self.activity.try_write();
+        if alone.is_err() || locked(&self.locks).contains(ROOM) {
+            return Ok(());
         }
-        limit(&self.file.memory_limit).map_err(translate)
+        self.connect().map(|connection| self.memory.give_back(&connection))
     }
 
     pub fn lock(&self, name: &str, wait: Duration) -> bool {

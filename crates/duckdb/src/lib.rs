@@ -9,6 +9,7 @@ mod error;
 mod guest;
 mod holder;
 mod host;
+mod memory;
 mod reader;
 mod rewrite;
 mod session;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, AsArray, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema};
 use duckdb::Connection;
-use oncommit_core::{ColumnType, Error, Place, Result, Rows, render, stop};
+use oncommit_core::{ColumnType, Error, Kind, Place, Result, Rows, render, stop};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{is_fatal, translate};
@@ -23,6 +23,8 @@ pub enum Request {
     /// Gives 1 if it was taken.
     Lock(String, Duration),
     Unlock(String),
+    /// Gives 1 if the memory limit was raised.
+    MakeRoom(u32),
     /// Has every session let go of the file, so that it is closed.
     Close,
 }
@@ -111,8 +113,12 @@ impl Session for Local {
         }
         match request {
             Request::Execute(sql) => {
-                self.instance.writes.fetch_add(1, Relaxed);
-                self.connection.execute(&sql, []).map(|rows| rows as u64).map_err(|it| self.fail(it))
+                self.instance.memory.count_write();
+                let done = self.connection.execute(&sql, []).map(|rows| rows as u64).map_err(|it| self.fail(it));
+                // In DuckDB 2.0.0, a DELETE that runs out of memory can leave rows locked until the file is closed.
+                let is_stuck = sql.starts_with("DELETE") && done.as_ref().is_err_and(|it| it.kind == Kind::Cramped);
+                self.instance.is_spent.fetch_or(is_stuck, Relaxed);
+                done
             }
             Request::Stream(sql) => self.stream(&sql, sink),
             Request::Append(place) => {
@@ -127,6 +133,7 @@ impl Session for Local {
                 self.locks.borrow_mut().extend(taken.then_some(name));
                 Ok(taken.into())
             }
+            Request::MakeRoom(steps) => self.instance.make_room(steps).map(u64::from),
             Request::Close => {
                 self.instance.is_spent.store(true, Relaxed);
                 Ok(0)

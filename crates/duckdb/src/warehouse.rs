@@ -13,18 +13,17 @@ use oncommit_core::*;
 use crate::dialect::{DuckDialect, type_called};
 use crate::guest::Guest;
 use crate::holder::{CATALOG, Hold};
+use crate::memory::ROOM;
 use crate::rewrite;
 use crate::session::{Local, Request, Session};
 
-/// With our own buffers and DuckDB's uncounted ones, this keeps the process under 1 GB.
-const MEMORY_LIMIT: &str = "500MB";
 /// How long a command that only reads waits for a program that has the file locked.
 const READER_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct File {
     pub(crate) path: PathBuf,
-    pub(crate) memory_limit: String,
+    pub(crate) memory_limit: Option<String>,
 }
 
 impl File {
@@ -39,7 +38,7 @@ impl File {
             return Err(Error::config(format!("{} is a folder", path.display()))
                 .help("name a file, as in duckdb:reports.duckdb"));
         }
-        Ok(Self { path, memory_limit: memory_limit.unwrap_or(MEMORY_LIMIT).to_owned() })
+        Ok(Self { path, memory_limit: memory_limit.map(str::to_owned) })
     }
 }
 
@@ -206,7 +205,12 @@ impl Warehouse for DuckDb {
         self.hold.as_ref().is_some_and(|hold| !hold.is_broken.load(Relaxed) && !hold.is_spent.load(Relaxed))
     }
 
+    fn make_room(&self, steps: u32) -> Result<bool> {
+        self.lock(ROOM, Duration::ZERO)?;
+        Ok(self.ask(Request::MakeRoom(steps))? == 1)
+    }
+
     fn rest(&self) -> Result<()> {
-        self.hold.iter().try_for_each(|hold| hold.empty_cache())
+        self.hold.iter().try_for_each(|hold| hold.rest())
     }
 }

@@ -57,7 +57,8 @@ struct Batch<'s, 'a> {
     altered: HashSet<String>,
 }
 
-pub fn run(session: &mut Session) -> Result<Outcome> {
+/// With `may_get_room`, a want of memory fails the batch and stops no table.
+pub fn run(session: &mut Session, may_get_room: bool) -> Result<Outcome> {
     let warehouse = session.warehouse.clone();
     let _turn = Lock::take(&*warehouse, &lock::turn(session.entry.name))?;
     let start = Instant::now();
@@ -69,19 +70,23 @@ pub fn run(session: &mut Session) -> Result<Outcome> {
     session.failed.retain(|_, (_, retry)| *retry > Instant::now());
     session.failed_rollups.retain(|_, (_, retry)| *retry > Instant::now());
     let mut batch = Batch { session, copies: Copies::default(), altered: HashSet::new() };
-    let outcome = batch.finish(&*warehouse);
+    let outcome = batch.finish(&*warehouse, may_get_room);
     let swept = copy::sweep(&*warehouse, batch.session.entry.name, &batch.copies.created);
     outcome.and_then(|outcome| swept.map(|()| Outcome { took: start.elapsed(), ..outcome }))
 }
 
 impl Batch<'_, '_> {
-    fn finish(&mut self, warehouse: &dyn Warehouse) -> Result<Outcome> {
-        let mut waits = 0_u32;
+    fn finish(&mut self, warehouse: &dyn Warehouse, may_get_room: bool) -> Result<Outcome> {
+        let (mut waits, mut may_blame_for_memory) = (0_u32, !may_get_room);
         loop {
             stop::check()?;
             match self.attempt(warehouse) {
                 Ok(Some(outcome)) => return Ok(outcome),
                 Ok(None) => {}
+                // One table may be too large. Where it is the batch, each would be blamed in turn.
+                Err(failure) if failure.is_cramped() && !std::mem::take(&mut may_blame_for_memory) => {
+                    return Err(failure.into());
+                }
                 Err(Failure::Table(table, error)) => self.session.absorb(*table, error),
                 Err(Failure::Rollup(name, error)) => self.session.set_aside(name, error)?,
                 // Giving up would throw the copies away.

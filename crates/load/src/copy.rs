@@ -13,7 +13,7 @@ use oncommit_core::*;
 
 use crate::lock::{CATALOG, Lock};
 use crate::mapping::{Mapping, kept_rows};
-use crate::session::{Attempt, blame};
+use crate::session::{Attempt, Failure, blame};
 use crate::stated_key;
 
 const ROLE: &str = "copy";
@@ -116,7 +116,7 @@ impl Copies {
             }
         }
         // One table's misfit leaves the copies before it good.
-        if outcome.is_ok() || matches!(&outcome, Err(crate::session::Failure::Table(_, e)) if e.kind != Kind::Refused) {
+        if outcome.is_ok() || matches!(outcome, Err(Failure::Table(_, Error { kind: Kind::Misfit { .. }, .. }))) {
             lanes.commit()?;
             self.done.extend(uncommitted);
         }
@@ -150,7 +150,7 @@ fn copy(source: &dyn Source, lanes: &Lanes, mapping: &Mapping, staging: TableNam
     if mapping.is_relic() {
         return Ok(());
     }
-    if !mapping.options.key.is_empty() {
+    if mapping.is_key_stated {
         stated_key::check_table(source, &mapping.table)?;
     }
     let unfed = mapping.landing_columns().split_off(mapping.columns.len());

@@ -38,6 +38,7 @@ impl Mapper<'_> {
             }
             None => self.mistakes.extend(unknown_columns(&table, archived, &options, &heading)),
         }
+        let is_key_stated = table.key.is_empty() && !options.key.is_empty();
         let loaded = self.choose_columns(&mut table, &options, &heading);
         self.choose_types(&mut table, &options, record.as_ref(), &heading);
         let transform = self.transform(&mut table, loaded, &options, record.as_ref(), &heading)?;
@@ -64,7 +65,18 @@ impl Mapper<'_> {
         let has_history = options.history.is_some() || record.as_ref().is_some_and(|record| record.history.is_some());
         let (target, history, marks) =
             (place(""), has_history.then(|| place("_history")), load.deletes == Deletes::Mark);
-        Ok(Mapping { table, target, history, columns, transform, marks, options, record, ..Mapping::default() })
+        Ok(Mapping {
+            table,
+            target,
+            history,
+            columns,
+            transform,
+            marks,
+            is_key_stated,
+            options,
+            record,
+            ..Mapping::default()
+        })
     }
 
     /// Leaves the table the columns that are loaded, then those that only an expression reads, and

@@ -23,6 +23,8 @@ pub struct Mapping {
     pub transform: Transform,
     /// Whether a deleted row stays, marked.
     pub marks: bool,
+    /// Whether only the config vouches for its key.
+    pub is_key_stated: bool,
     pub options: TableOptions,
     /// What the warehouse holds about it.
     pub record: Option<Record>,

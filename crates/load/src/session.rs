@@ -28,6 +28,13 @@ pub enum Failure {
 
 pub type Attempt<T> = std::result::Result<T, Failure>;
 
+impl Failure {
+    pub fn is_cramped(&self) -> bool {
+        let (Self::Load(error) | Self::Table(_, error) | Self::Rollup(_, error)) = self;
+        error.kind == Kind::Cramped
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Load(error)
@@ -47,7 +54,7 @@ impl From<Failure> for Error {
 /// Blames a table for an error, unless waiting or reconnecting could cure it.
 pub fn blame(table: &Table) -> impl Fn(Error) -> Failure {
     move |error| match error.kind {
-        Kind::Refused | Kind::Misfit { .. } => Failure::Table(table.name.clone().into(), error),
+        Kind::Refused | Kind::Cramped | Kind::Misfit { .. } => Failure::Table(table.name.clone().into(), error),
         Kind::Busy => Failure::Load(error.about(&table.name)),
         _ => Failure::Load(error),
     }

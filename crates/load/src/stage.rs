@@ -136,9 +136,8 @@ impl<'a> Stage<'a> {
             let ranks = present.as_boolean().values().iter().map(|present| if present { rank | PRESENT } else { rank });
             self.append(table, mapping, &rows, [first, last], ranks)
         };
-        let unique = || {
-            if mapping.options.key.is_empty() { Ok(()) } else { stated_key::check_keys(source, &mapping.table, &keys) }
-        };
+        let unique =
+            || if mapping.is_key_stated { stated_key::check_keys(source, &mapping.table, &keys) } else { Ok(()) };
         source.lookup(&mapping.table, &keys, &mut stage).and_then(|()| unique()).map_err(blame(&mapping.table))
     }
 

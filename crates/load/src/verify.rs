@@ -72,7 +72,7 @@ pub fn verify(entry: Entry, chosen: Option<&[TableName]>) -> Result<Vec<Verified
                 .and_then(|live| with_purged(&mut session, mapping, live))
             {
                 Err(error) if matches!(error.kind, Kind::Misfit { .. } | Kind::Busy) => Verdict::Waiting(error.message),
-                Err(error) if error.kind == Kind::Refused => Verdict::Failed(error.one_line()),
+                Err(error) if matches!(error.kind, Kind::Refused | Kind::Cramped) => Verdict::Failed(error.one_line()),
                 verdict => verdict?,
             },
         };

@@ -65,6 +65,8 @@ struct Worker<'a> {
     session: Option<Session<'a>>,
     patience: Patience<'a>,
     roll: Arc<Roll>,
+    /// How often the batch in hand has run out of memory.
+    cramps: u32,
     /// What was last logged, so that a wait or a stop is told once.
     told: Vec<String>,
 }
@@ -76,6 +78,7 @@ impl<'a> Worker<'a> {
             session: None,
             patience: Patience::new(entry.name, until),
             roll: Arc::default(),
+            cramps: 0,
             told: Vec::new(),
         }
     }
@@ -86,8 +89,18 @@ impl<'a> Worker<'a> {
             Some(session) => session,
             none => none.insert(Session::open(entry, Access::Write).inspect_err(|_| self.roll.doubt())?),
         };
-        match batch::run(session) {
+        let has_room = self.cramps > 0 && session.warehouse.make_room(self.cramps)?;
+        let may_get_room = has_room || self.cramps == 0;
+        match batch::run(session, may_get_room) {
+            Err(error) if error.kind == Kind::Cramped && may_get_room => {
+                tracing::info!("{}: ran out of memory, and starts its batch again", entry.name);
+                (self.session, self.cramps) = (None, self.cramps + 1);
+                self.batch()
+            }
             Ok(outcome) => {
+                self.cramps = 0;
+                // The room goes with its connection.
+                self.session.take_if(|_| has_room);
                 meter::add(entry.name, &entry.load.from, outcome.changes + outcome.copied_rows);
                 if outcome.copied_tables > 0 {
                     let (tables, rows) =
@@ -104,7 +117,7 @@ impl<'a> Worker<'a> {
                     let turn = Lock::attempt(&*session.warehouse, &lock::turn(entry.name), Duration::ZERO);
                     turn.ok().flatten().map(|_turn| session.books().note(Some(&error.one_line())));
                 }
-                if error.kind != Kind::Busy {
+                if error.kind != Kind::Busy || self.cramps > 0 {
                     self.session = None;
                 }
                 Err(error)

@@ -48,7 +48,7 @@ pub struct Refresh<'a> {
 
 fn blame(entry: RollupEntry) -> impl Fn(Error) -> Failure {
     move |error| match error.kind {
-        Kind::Refused | Kind::Config => Failure::Rollup(entry.name.into(), error),
+        Kind::Refused | Kind::Cramped | Kind::Config => Failure::Rollup(entry.name.into(), error),
         _ => Failure::Load(error),
     }
 }

@@ -91,7 +91,7 @@ impl From<Error> for Reply {
     fn from(error: Error) -> Self {
         let status = match error.kind {
             Kind::Config => StatusCode::BAD_REQUEST,
-            Kind::Refused | Kind::Misfit { .. } => StatusCode::CONFLICT,
+            Kind::Refused | Kind::Cramped | Kind::Misfit { .. } => StatusCode::CONFLICT,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self { status, ..Self::json(&json!({ "error": error.message, "help": error.help })) }

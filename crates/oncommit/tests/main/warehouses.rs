@@ -45,6 +45,50 @@ fn hazard_55_the_warehouse_has_no_index_to_outgrow_memory(rig: Rig) {
     rig.expect("SELECT count(*), sum(z), (SELECT count(*) FROM duckdb_indexes()) FROM t", &["500000,5,0"]);
 }
 
+/// Each live row has 2,047 purged ones beside it in the warehouse, and a change waiting.
+fn with_scattered_changes(rig: Rig, tables: &[&str], rows: u32) -> Rig {
+    for table in tables {
+        rig.sql(&format!(
+            "CREATE TABLE {table} (id integer PRIMARY KEY, v int); INSERT INTO {table} SELECT n, 0 FROM {}",
+            rig.numbers(rows)
+        ));
+    }
+    rig.load();
+    for table in tables {
+        rig.warehouse.connect().run(&format!(
+            "DELETE FROM {table}; INSERT INTO {table} (id, v, _purged_at)
+             SELECT range // 2048 + 1, 0, CASE WHEN range % 2048 > 0 THEN to_timestamp(0) END FROM range({rows} * 2048)"
+        ));
+        rig.sql(&format!("UPDATE {table} SET v = 1"));
+    }
+    rig
+}
+
+on!(a_batch_takes_the_memory_that_it_needs_and_so_does_its_replay: sqlite_triggers);
+fn a_batch_takes_the_memory_that_it_needs_and_so_does_its_replay(rig: Rig) {
+    let rig = with_scattered_changes(rig, &["t"], 35_000);
+    let frozen = rig.freeze_at("Committed");
+    assert!(frozen.log().contains("ran out of memory"), "{}", frozen.log());
+    drop(frozen);
+    let live = "SELECT count(*), sum(v) FROM t WHERE _purged_at IS NULL";
+    rig.expect(live, &["35000,35000"]);
+    rig.sql("UPDATE t SET v = 2 WHERE id = 1");
+    let _running = rig.follow();
+    rig.expect_soon(live, &["35000,35001"]);
+    rig.expect("SELECT current_setting('memory_limit')", &["476.8 MiB"]);
+}
+
+on!(a_chosen_memory_limit_stands_and_ends_a_batch_that_is_too_large: sqlite_triggers);
+fn a_chosen_memory_limit_stands_and_ends_a_batch_that_is_too_large(rig: Rig) {
+    let rig = with_scattered_changes(rig, &["t", "u"], 10_000);
+    let usual = rig.config();
+    rig.write_config(usual.replace(&rig.warehouse.url(), &format!("{}?memory_limit=100MB", rig.warehouse.url())));
+    rig.oncommit("run --once").exits(1).says("?memory_limit=");
+    rig.write_config(usual);
+    rig.load();
+    rig.expect("SELECT (SELECT sum(v) FROM t), sum(v) FROM u", &["10000,10000"]);
+}
+
 on!(a_full_disk_gives_one_message_and_does_no_damage: sqlite_triggers, postgres_log);
 fn a_full_disk_gives_one_message_and_does_no_damage(rig: Rig) {
     let rig = with_t(rig);
