@@ -4,6 +4,7 @@ mod analysis;
 mod catch_up;
 mod chart;
 mod clickhouse;
+mod commands;
 mod copy;
 mod cost;
 mod debezium;
@@ -38,6 +39,8 @@ enum Workload {
     Forecast,
     Webhooks,
     Sync,
+    /// Those that no other workload times
+    Commands,
     /// The SQL port
     Sql,
     Console,
@@ -103,6 +106,7 @@ fn main() {
                 (Workload::Purge, ..) => purge::run(&bench, engine),
                 (Workload::Webhooks, ..) => webhooks::run(&bench, engine),
                 (Workload::Sync, ..) => sync::run(&bench, engine),
+                (Workload::Commands, ..) => commands::run(&bench, engine),
                 (Workload::Console, ..) => ports::console(&bench, engine),
                 (Workload::Shapes, ..) => shapes::run(&bench, engine),
                 (Workload::Sizes, ..) => shapes::sizes(&bench, engine),
@@ -117,8 +121,8 @@ fn main() {
                 _ => {}
             }
         }
-    }
-    if let Some(file) = &bench.chart {
-        std::fs::write(file, chart::svg(&measure::LEADS.lock().unwrap())).unwrap();
+        if let Some(file) = &bench.chart {
+            std::fs::write(file, chart::svg(&measure::LEADS.lock().unwrap())).unwrap();
+        }
     }
 }

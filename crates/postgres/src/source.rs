@@ -1,7 +1,7 @@
 //! A PostgreSQL database as a [`Source`].
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use arrow::array::{BooleanArray, RecordBatch};
@@ -159,7 +159,7 @@ impl Source for PostgresSource {
 
     fn installed(&self) -> Result<Vec<Installed>> {
         let rows = self.postgres().select(include_str!("../sql/installed.sql"))?;
-        let entries: Vec<_> = rows
+        let entries: BTreeSet<_> = rows
             .iter()
             .filter(|row| !row.text(2).starts_with("SELECT"))
             .filter_map(|row| entry_of(row.text(0)))

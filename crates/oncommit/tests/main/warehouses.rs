@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use oncommit_testkit::{Database, Engine, Output, Rig, on};
+use oncommit_testkit::{Database, Engine, Output, Rig, eventually, on};
 
 use crate::{ROWS, with_t};
 
@@ -76,6 +76,22 @@ fn a_batch_takes_the_memory_that_it_needs_and_so_does_its_replay(rig: Rig) {
     let _running = rig.follow();
     rig.expect_soon(live, &["35000,35001"]);
     rig.expect("SELECT current_setting('memory_limit')", &["476.8 MiB"]);
+}
+
+on!(many_writes_are_checkpointed_once_the_load_rests: sqlite_triggers);
+fn many_writes_are_checkpointed_once_the_load_rests(rig: Rig) {
+    let each = |sql: &str| (0..100).map(|n| sql.replace('#', &n.to_string())).collect::<String>();
+    rig.sql(&each("CREATE TABLE t# (id integer PRIMARY KEY, v int); INSERT INTO t# VALUES (1, 0);"));
+    let _running = rig.follow();
+    for round in 1..=8 {
+        rig.sql(&format!("BEGIN; {} COMMIT", each("UPDATE t# SET v = v + 1;")));
+        rig.expect_soon("SELECT v FROM t99", &[&round.to_string()]);
+    }
+    let wal = rig.warehouse.path.with_added_extension("wal");
+    assert!(wal.metadata().unwrap().len() > 0);
+    eventually(0, || wal.metadata().map_or(0, |found| found.len()));
+    rig.sql("UPDATE t0 SET v = 0");
+    rig.expect_soon("SELECT (FROM t0 SELECT v), v, current_setting('memory_limit') FROM t1", &["0,8,476.8 MiB"]);
 }
 
 on!(a_chosen_memory_limit_stands_and_ends_a_batch_that_is_too_large: sqlite_triggers);
