@@ -73,9 +73,7 @@ pub trait Warehouse: Connection + Send {
     }
 
     /// Gives back the memory that it can do without.
-    fn rest(&self) -> Result<()> {
-        Ok(())
-    }
+    fn rest(&self) {}
 }
 
 /// Where rows can be appended.

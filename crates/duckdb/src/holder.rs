@@ -21,7 +21,7 @@ use oncommit_core::{Access, Error, Result, stop};
 use crate::File;
 use crate::error::{explain, translate};
 use crate::host::Host;
-use crate::memory::{Memory, ROOM};
+use crate::memory::Memory;
 use crate::rewrite;
 use crate::session::{Local, Request, Session};
 
@@ -54,7 +54,7 @@ pub struct Instance {
 
 impl Instance {
     fn open(file: &File, access: Access) -> duckdb::Result<Self> {
-        let (path, memory) = (file.path.to_string_lossy(), Memory::new(file.memory_limit.clone()));
+        let path = file.path.to_string_lossy();
         let mut config = Config::default().enable_autoload_extension(false)?;
         if let Some(limit) = &file.memory_limit {
             config = config.max_memory(limit)?;
@@ -75,7 +75,7 @@ impl Instance {
              SET GLOBAL preserve_insertion_order = false; SET GLOBAL enable_external_access = false;
              SET GLOBAL write_buffer_row_group_count = 1"
         ))?;
-        memory.impose(&root);
+        let memory = Memory::impose(file.memory_limit.clone(), &root);
         Ok(Self {
             file: file.clone(),
             access,
@@ -116,12 +116,10 @@ impl Instance {
         self.memory.raise(&locked(&self.root), steps).map_err(translate)
     }
 
-    pub fn rest(&self) -> Result<()> {
-        let alone = self.activity.try_write();
-        if alone.is_err() || locked(&self.locks).contains(ROOM) {
-            return Ok(());
+    pub fn rest(&self) {
+        if let Ok(_alone) = self.activity.try_write() {
+            self.memory.give_back(&locked(&self.root));
         }
-        self.connect().map(|connection| self.memory.give_back(&connection))
     }
 
     pub fn lock(&self, name: &str, wait: Duration) -> bool {

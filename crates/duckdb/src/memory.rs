@@ -3,8 +3,9 @@
 //! It spills most things, but not its record of deleted rows: until a checkpoint, that takes 256 kB for each
 //! table and up to 8 bytes for each of its rows. So a limit that no one chose gives way when it must.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use duckdb::Connection;
 use oncommit_core::sql::literal;
@@ -15,56 +16,62 @@ use crate::holder::CATALOG;
 const USUAL_BYTES: f64 = 500e6;
 /// Some hundreds of batches.
 const WRITES_PER_CHECKPOINT: u64 = 5000;
-/// The lock by which a session keeps the limit raised.
-pub const ROOM: &str = "room";
 
+#[derive(Default)]
 pub struct Memory {
     chosen: Option<String>,
-    is_raised: AtomicBool,
+    /// By how many steps the limit is raised.
+    steps: AtomicU32,
+    /// Each session that needs it raised has a clone of this.
+    pub claim: Arc<()>,
     /// Since the cache was last emptied whole.
     writes: AtomicU64,
 }
 
 impl Memory {
-    pub fn new(chosen: Option<String>) -> Self {
-        Self { chosen, is_raised: AtomicBool::new(false), writes: AtomicU64::new(0) }
-    }
-
-    /// For a file that has just been opened with no limit but a chosen one. After a crash, the replay of its
+    /// For a file that was opened with no limit but a chosen one, since after a crash the replay of its
     /// last batch needs the room that the batch had.
-    pub fn impose(&self, connection: &Connection) {
-        if self.restore(connection).is_err() {
-            self.give_back(connection);
+    pub fn impose(chosen: Option<String>, connection: &Connection) -> Self {
+        let memory = Self { chosen, steps: 1.into(), ..Self::default() };
+        if memory.restore(connection).is_err() {
+            memory.give_back(connection);
         }
-    }
-
-    fn restore(&self, connection: &Connection) -> duckdb::Result<()> {
-        let restored = set_limit(connection, &self.chosen.clone().unwrap_or_else(|| format!("{USUAL_BYTES}B")));
-        self.is_raised.store(restored.is_err(), Relaxed);
-        restored
+        memory
     }
 
     pub fn count_write(&self) {
         self.writes.fetch_add(1, Relaxed);
     }
 
-    /// By half for each step, to a quarter of the machine's memory at most. False where it stays as it was.
+    /// By half for each step, to a quarter of the machine's memory at most. False if it was that high a step ago.
     pub fn raise(&self, connection: &Connection, steps: u32) -> duckdb::Result<bool> {
         // Left to itself, DuckDB takes four fifths of the machine or the container.
-        let untold = "SELECT parse_formatted_bytes(current_setting('memory_limit')) * 1.25::double";
-        let machine: f64 = Connection::open_in_memory()?.query_row(untold, [], |row| row.get(0))?;
-        let wanted = (USUAL_BYTES * 1.5_f64.powf(steps.into())).round();
-        if self.chosen.is_some() || wanted > machine / 4.0 {
+        let machine = "SELECT parse_formatted_bytes(current_setting('memory_limit')) * 1.25::double";
+        let most = Connection::open_in_memory()?.query_row(machine, [], |row| row.get::<_, f64>(0))? / 4.0;
+        if self.chosen.is_some() || most <= USUAL_BYTES {
             return Ok(false);
         }
-        self.is_raised.store(true, Relaxed);
-        set_limit(connection, &format!("{wanted}B")).map(|()| true)
+        let bytes = |steps: u32| (USUAL_BYTES * 1.5_f64.powf(steps.into())).min(most).round();
+        let highest = self.steps.fetch_max(steps, Relaxed).max(steps);
+        set_limit(connection, &format!("{}B", bytes(highest)))?;
+        Ok(bytes(steps) > bytes(steps.saturating_sub(1)))
+    }
+
+    fn is_claimed(&self) -> bool {
+        Arc::strong_count(&self.claim) > 1
+    }
+
+    pub fn is_raised_in_vain(&self) -> bool {
+        self.steps.load(Relaxed) > 0 && !self.is_claimed()
     }
 
     /// Only while no statement runs. Lowering the limit is the only way to make DuckDB empty its cache.
     pub fn give_back(&self, connection: &Connection) {
+        if self.is_claimed() {
+            return;
+        }
         // A write leaves an undo record that only a checkpoint frees, and cache entries that only a limit of nothing does.
-        let is_due = self.is_raised.load(Relaxed) || self.writes.load(Relaxed) >= WRITES_PER_CHECKPOINT;
+        let is_due = self.is_raised_in_vain() || self.writes.load(Relaxed) >= WRITES_PER_CHECKPOINT;
         // Each step is refused while another session's transaction is in the way, and that does no harm.
         let is_clear = is_due && connection.execute_batch(&format!("CHECKPOINT {CATALOG}")).is_ok();
         if is_clear {
@@ -72,6 +79,12 @@ impl Memory {
         }
         set_limit(connection, if is_clear { "0B" } else { "8MB" }).ok();
         self.restore(connection).ok();
+    }
+
+    fn restore(&self, connection: &Connection) -> duckdb::Result<()> {
+        set_limit(connection, &self.chosen.clone().unwrap_or_else(|| format!("{USUAL_BYTES}B")))?;
+        self.steps.store(0, Relaxed);
+        Ok(())
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Local {
     pub cancel: Arc<stop::Cancel>,
     locks: RefCell<Vec<String>>,
     is_copying: Cell<bool>,
+    /// Keeps the memory limit raised.
+    claim: Cell<Option<Arc<()>>>,
     /// Whether the session may be set to keep rows in order, as no INSERT may be.
     keeps_order: Cell<bool>,
     instance: Arc<Instance>,
@@ -56,6 +58,7 @@ impl Local {
             cancel,
             locks: RefCell::default(),
             is_copying: Cell::new(false),
+            claim: Cell::new(None),
             keeps_order: Cell::new(false),
             instance: instance.clone(),
         })
@@ -106,6 +109,10 @@ impl Session for Local {
         self.cancel.clone()
     }
     fn ask(&self, request: Request, rows: Option<&RecordBatch>, sink: &mut Rows) -> Result<u64> {
+        // A load unlocks after every batch, and all the while that it is idle.
+        if matches!(request, Request::Unlock(_)) && self.instance.memory.is_raised_in_vain() {
+            self.instance.rest();
+        }
         let _active = self.instance.activity.read();
         // A transaction that has failed takes nothing but its ROLLBACK.
         if matches!(&request, Request::Execute(sql) if sql != "ROLLBACK") || matches!(request, Request::Append(_)) {
@@ -133,7 +140,13 @@ impl Session for Local {
                 self.locks.borrow_mut().extend(taken.then_some(name));
                 Ok(taken.into())
             }
-            Request::MakeRoom(steps) => self.instance.make_room(steps).map(u64::from),
+            Request::MakeRoom(_) if self.instance.is_spent.load(Relaxed) => {
+                Err(Error::busy("the file is being closed"))
+            }
+            Request::MakeRoom(steps) => {
+                self.claim.set(Some(self.instance.memory.claim.clone()));
+                self.instance.make_room(steps).map(u64::from)
+            }
             Request::Close => {
                 self.instance.is_spent.store(true, Relaxed);
                 Ok(0)

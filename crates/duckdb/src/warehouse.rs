@@ -13,7 +13,6 @@ use oncommit_core::*;
 use crate::dialect::{DuckDialect, type_called};
 use crate::guest::Guest;
 use crate::holder::{CATALOG, Hold};
-use crate::memory::ROOM;
 use crate::rewrite;
 use crate::session::{Local, Request, Session};
 
@@ -206,11 +205,10 @@ impl Warehouse for DuckDb {
     }
 
     fn make_room(&self, steps: u32) -> Result<bool> {
-        self.lock(ROOM, Duration::ZERO)?;
         Ok(self.ask(Request::MakeRoom(steps))? == 1)
     }
 
-    fn rest(&self) -> Result<()> {
-        self.hold.iter().try_for_each(|hold| hold.rest())
+    fn rest(&self) {
+        self.hold.iter().for_each(|hold| hold.rest());
     }
 }

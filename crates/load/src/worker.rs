@@ -1,5 +1,6 @@
 //! Runs a load's batches: when, how often, and what to do when one fails.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -57,7 +58,7 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
 
 /// A single pass on behalf of other work, which is silent unless it loads something.
 pub fn catch_up(entry: Entry) -> Result<Vec<Error>> {
-    Worker::new(entry, Until::CaughtUp).catch_up(false)
+    Worker { may_reopen: false, ..Worker::new(entry, Until::CaughtUp) }.catch_up(false)
 }
 
 struct Worker<'a> {
@@ -67,6 +68,10 @@ struct Worker<'a> {
     roll: Arc<Roll>,
     /// How often the batch in hand has run out of memory.
     cramps: u32,
+    /// The tables that no more memory could be found for, whose wait must outlast a session.
+    too_large: HashMap<TableName, (Error, Instant)>,
+    /// False where its caller has the warehouse open, which making room may have to close.
+    may_reopen: bool,
     /// What was last logged, so that a wait or a stop is told once.
     told: Vec<String>,
 }
@@ -79,6 +84,8 @@ impl<'a> Worker<'a> {
             patience: Patience::new(entry.name, until),
             roll: Arc::default(),
             cramps: 0,
+            too_large: HashMap::new(),
+            may_reopen: true,
             told: Vec::new(),
         }
     }
@@ -87,36 +94,30 @@ impl<'a> Worker<'a> {
         let entry = self.entry;
         let session = match &mut self.session {
             Some(session) => session,
-            none => none.insert(Session::open(entry, Access::Write).inspect_err(|_| self.roll.doubt())?),
+            none => {
+                let session = none.insert(Session::open(entry, Access::Write).inspect_err(|_| self.roll.doubt())?);
+                session.failed = self.too_large.clone();
+                session
+            }
         };
-        let has_room = self.cramps > 0 && session.warehouse.make_room(self.cramps)?;
-        let may_get_room = has_room || self.cramps == 0;
-        match batch::run(session, may_get_room) {
-            Err(error) if error.kind == Kind::Cramped && may_get_room => {
+        let room = if self.cramps == 0 { Ok(true) } else { session.warehouse.make_room(self.cramps) };
+        let may_get_room = room == Ok(true);
+        match room.and_then(|_| batch::run(session, may_get_room)) {
+            Err(error) if error.kind == Kind::Cramped && may_get_room && self.may_reopen => {
                 tracing::info!("{}: ran out of memory, and starts its batch again", entry.name);
                 (self.session, self.cramps) = (None, self.cramps + 1);
                 self.batch()
             }
             Ok(outcome) => {
-                self.cramps = 0;
+                self.too_large = session.failed.clone();
+                self.too_large.retain(|_, (error, _)| error.kind == Kind::Cramped);
                 // The room goes with its connection.
-                self.session.take_if(|_| has_room);
-                meter::add(entry.name, &entry.load.from, outcome.changes + outcome.copied_rows);
-                if outcome.copied_tables > 0 {
-                    let (tables, rows) =
-                        (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));
-                    tracing::info!("{}: copied {tables}, {rows}, in {:.1?}", entry.name, outcome.took);
-                }
+                self.session.take_if(|_| std::mem::take(&mut self.cramps) > 0);
+                tell_progress(entry, &outcome);
                 Ok(outcome)
             }
             Err(error) => {
-                if !matches!(error.kind, Kind::Interrupted | Kind::Config)
-                    && session.head.note != Some(error.one_line())
-                {
-                    // For `status`. The warehouse may be what failed, and may rewrite the whole row.
-                    let turn = Lock::attempt(&*session.warehouse, &lock::turn(entry.name), Duration::ZERO);
-                    turn.ok().flatten().map(|_turn| session.books().note(Some(&error.one_line())));
-                }
+                note_failure(session, &error);
                 if error.kind != Kind::Busy || self.cramps > 0 {
                     self.session = None;
                 }
@@ -268,10 +269,26 @@ impl<'a> Worker<'a> {
                 return Ok(());
             }
             if worked.take_if(|worked| worked.elapsed() >= REST_AFTER).is_some() {
-                session.warehouse.rest()?;
+                session.warehouse.rest();
             }
             stop::sleep(IDLE)?;
         }
+    }
+}
+
+fn tell_progress(entry: Entry, outcome: &Outcome) {
+    meter::add(entry.name, &entry.load.from, outcome.changes + outcome.copied_rows);
+    if outcome.copied_tables > 0 {
+        let (tables, rows) = (count(outcome.copied_tables as u64, "table"), count(outcome.copied_rows, "row"));
+        tracing::info!("{}: copied {tables}, {rows}, in {:.1?}", entry.name, outcome.took);
+    }
+}
+
+/// For `status`. The warehouse may be what failed, and may rewrite the whole row.
+fn note_failure(session: &Session, error: &Error) {
+    if !matches!(error.kind, Kind::Interrupted | Kind::Config) && session.head.note != Some(error.one_line()) {
+        let turn = Lock::attempt(&*session.warehouse, &lock::turn(session.entry.name), Duration::ZERO);
+        turn.ok().flatten().map(|_turn| session.books().note(Some(&error.one_line())));
     }
 }
 

@@ -45,6 +45,9 @@ fn hazard_55_the_warehouse_has_no_index_to_outgrow_memory(rig: Rig) {
     rig.expect("SELECT count(*), sum(z), (SELECT count(*) FROM duckdb_indexes()) FROM t", &["500000,5,0"]);
 }
 
+const LIMIT: &str = "SELECT current_setting('memory_limit')";
+const USUAL_LIMIT: &str = "476.8 MiB";
+
 /// Each live row has 2,047 purged ones beside it in the warehouse, and a change waiting.
 fn with_scattered_changes(rig: Rig, tables: &[&str], rows: u32) -> Rig {
     for table in tables {
@@ -75,7 +78,21 @@ fn a_batch_takes_the_memory_that_it_needs_and_so_does_its_replay(rig: Rig) {
     rig.sql("UPDATE t SET v = 2 WHERE id = 1");
     let _running = rig.follow();
     rig.expect_soon(live, &["35000,35001"]);
-    rig.expect("SELECT current_setting('memory_limit')", &["476.8 MiB"]);
+    rig.expect(LIMIT, &[USUAL_LIMIT]);
+}
+
+on!(memory_is_given_back_though_another_load_has_the_file_open: sqlite_triggers);
+fn memory_is_given_back_though_another_load_has_the_file_open(rig: Rig) {
+    let rig = with_scattered_changes(rig, &["t"], 35_000);
+    rig.sql("CREATE TABLE u (id integer PRIMARY KEY)");
+    rig.configure("skip = ['u']\n[loads.other]\nfrom = 'shop'\nto = 'reports'\ntables = ['u']");
+    rig.oncommit("pause all").exits(0);
+    let mut running = rig.follow();
+    rig.oncommit("resume all").exits(0);
+    running.wait_for("all: following");
+    assert!(running.log().contains("ran out of memory"), "{}", running.log());
+    rig.expect("SELECT sum(v) FROM t", &["35000"]);
+    rig.expect_soon(LIMIT, &[USUAL_LIMIT]);
 }
 
 on!(many_writes_are_checkpointed_once_the_load_rests: sqlite_triggers);
@@ -91,7 +108,8 @@ fn many_writes_are_checkpointed_once_the_load_rests(rig: Rig) {
     assert!(wal.metadata().unwrap().len() > 0);
     eventually(0, || wal.metadata().map_or(0, |found| found.len()));
     rig.sql("UPDATE t0 SET v = 0");
-    rig.expect_soon("SELECT (FROM t0 SELECT v), v, current_setting('memory_limit') FROM t1", &["0,8,476.8 MiB"]);
+    rig.expect_soon("SELECT (SELECT v FROM t0), v FROM t1", &["0,8"]);
+    rig.expect(LIMIT, &[USUAL_LIMIT]);
 }
 
 on!(a_chosen_memory_limit_stands_and_ends_a_batch_that_is_too_large: sqlite_triggers);
