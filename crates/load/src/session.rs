@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use oncommit_core::*;
@@ -90,15 +89,8 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// The source comes first, so that a wrong URL leaves no empty warehouse behind.
     pub fn open(entry: Entry<'a>, access: Access) -> Result<Self> {
-        let (databases, to) = (entry.setup.databases, &entry.load.to);
-        let source = databases.source(&entry.load.from)?;
-        // Each side is slow the first time that its catalog is read, so they get that over together.
-        let warehouse = thread::scope(|scope| {
-            let opening = scope.spawn(|| databases.warehouse(to, access));
-            source.catalog_version().ok();
-            lanes::join(opening)
-        })?;
-        Self::on(entry, source, warehouse)
+        let source = entry.setup.databases.source(&entry.load.from)?;
+        Self::on(entry, source, entry.setup.databases.warehouse(&entry.load.to, access)?)
     }
 
     pub fn on(entry: Entry<'a>, source: Box<dyn Source>, warehouse: Box<dyn Warehouse>) -> Result<Self> {
