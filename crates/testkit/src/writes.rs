@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -50,14 +51,14 @@ pub fn while_writing<T>(database: &Database, write: impl Fn(&mut Rng) -> String 
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    let (done, write) = (&AtomicBool::new(false), &write);
+    let (done, write, start) = (&AtomicBool::new(false), &write, Instant::now());
     thread::scope(|scope| {
         let writer = |seed| {
             scope.spawn(move || {
                 let (mut dice, mut client, mut written) = (Rng::with_seed(seed), Some(database.connect()), 0);
                 while !done.load(Ordering::Relaxed) || written == 0 {
-                    // Paces the traffic, to leave the binary some of two cores.
-                    thread::sleep(std::time::Duration::from_millis(8));
+                    // The traffic thins as it goes on. At a fixed rate, a machine that fell behind would never catch up.
+                    thread::sleep(Duration::from_millis(8) + start.elapsed() / 500);
                     match client.as_mut().map(|client| client.attempt(&write(&mut dice))) {
                         Some(Ok(())) => written += 1,
                         _ if database.engine == Engine::Sqlite => client = Some(database.connect()),

@@ -38,9 +38,9 @@ fn of_three_processes_any_may_be_killed_or_frozen(rig: Rig) {
     let await_everything = || {
         await_progress(&rig);
         let (delivered, balances) =
-            (receiver.requests().len(), || branch.connect().value("SELECT balance FROM accounts ORDER BY id"));
+            (receiver.count(), || branch.connect().value("SELECT balance FROM accounts ORDER BY id"));
         let before = balances();
-        eventually(true, || receiver.requests().len() > delivered && balances() != before);
+        eventually(true, || receiver.count() > delivered && balances() != before);
     };
     let mut running = vec![start(&rig), start(&rig), start(&rig)];
     eventually([3, 2], || ["hook", "money"].map(|entry| BTreeSet::from_iter(holders(&rig, entry)).len()));
