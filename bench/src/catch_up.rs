@@ -9,6 +9,8 @@ use crate::debezium::{Debezium, FAST};
 use crate::measure::{Cost, Report, median};
 use crate::{Bench, shop};
 
+const LIMIT: &str = "limit: the server's log, to nowhere";
+
 pub fn run(bench: &Bench, engine: &str) {
     for (changes, each) in [(bench.rows / 5, 100), (bench.rows / 25, 1)] {
         let (mut costs, mut name) = (BTreeMap::<_, Vec<_>>::new(), String::new());
@@ -41,7 +43,7 @@ fn race(bench: &Bench, rig: &Rig, changes: u32, each: u32) -> Vec<((u8, String),
     let mut costs = vec![((0, format!("oncommit, {}", rig.capture)), shop::ours(rig, &["run", "--once"]))];
     shop::assert_same(rig, &mut rig.warehouse.connect());
     if let Some(limit) = limit {
-        costs.push(((1, "limit: the server's log, to nowhere".into()), Cost::of_program(&limit)));
+        costs.push(((1, LIMIT.into()), Cost::of_program(&limit)));
         let debezium = has_debezium.then(|| Debezium::start(bench, rig, &FAST)).flatten();
         costs.push((
             (2, "Debezium, from its first change to its last".into()),
@@ -154,9 +156,11 @@ pub fn one_transaction(bench: &Bench, engine: &str) {
     for capture in ["log", "triggers"].into_iter().filter(|capture| (engine, *capture) != ("sqlite", "log")) {
         let (rig, rows) = (bench.shop(engine, capture, 1), 2 * bench.rows);
         rig.load();
+        let limit = (capture == "log").then(|| decoding_to_nowhere(&rig));
         shop::insert(&rig, 1, rows);
         let mut report = Report::new(&format!("One transaction of {rows} rows, on {}", shop::name(&rig)));
         report.row(&format!("oncommit, {capture}"), shop::ours(&rig, &["run", "--once"]));
         shop::assert_same(&rig, &mut rig.warehouse.connect());
+        limit.iter().for_each(|limit| report.row(LIMIT, Cost::of_program(limit)));
     }
 }

@@ -111,9 +111,9 @@ pub trait Outbox {
         None
     }
 
-    /// Follows an integer, and is true where that is one of these.
-    fn one_of(&self, numbers: &[i64]) -> String {
-        format!("IN ({})", list(numbers, i64::to_string))
+    /// A statement that does the same as a query on our own tables, and is planned only once.
+    fn prepared(&self, query: String) -> Result<String> {
+        Ok(query)
     }
 
     /// Statements that give rows their own values for these columns. Each of `rows` is SQL for the parts

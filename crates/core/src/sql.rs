@@ -21,6 +21,14 @@ pub fn list<T>(items: impl IntoIterator<Item = T>, spell: impl FnMut(T) -> Strin
     join(items, ", ", spell)
 }
 
+/// Follows an integer, and is true where that is one of these. None if there are gaps between them.
+pub fn range_of(numbers: &[i64]) -> Option<String> {
+    let mut sorted = numbers.to_vec();
+    sorted.sort_unstable();
+    let (low, high) = (sorted.first()?, sorted.last()?);
+    sorted.windows(2).all(|pair| pair[1].abs_diff(pair[0]) <= 1).then(|| format!("BETWEEN {low} AND {high}"))
+}
+
 /// Whether `name` stands in `sql` as a word of its own, in any case.
 pub fn mentions(sql: &str, name: &str) -> bool {
     let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
@@ -125,4 +133,10 @@ fn fuzz_words() {
         assert_eq!(respell(sql, |_, _| None), sql);
         _ = (dollar_quoted(sql), mentions(sql, "id"));
     });
+}
+
+#[test]
+fn a_range_takes_in_no_other_number() {
+    assert_eq!(range_of(&[1, -1, 0, 1]).unwrap(), "BETWEEN -1 AND 1");
+    assert_eq!([&[][..], &[1, 1, 3], &[i64::MIN, i64::MAX]].map(range_of), [None, None, None]);
 }

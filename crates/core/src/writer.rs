@@ -2,6 +2,7 @@
 
 use arrow::array::RecordBatch;
 
+use crate::sql::list;
 use crate::{Author, Column, ColumnType, Connection, Part, Result, Table, TableName};
 
 /// A declared foreign key.
@@ -68,6 +69,11 @@ pub trait Writer {
 
     /// A part of a key as a literal that the column's index can look for.
     fn literal(&self, column: &Column, part: &Part) -> String;
+
+    /// Follows an integer, and is true where that is one of these.
+    fn one_of(&self, numbers: &[i64]) -> String {
+        format!("IN ({})", list(numbers, i64::to_string))
+    }
 
     /// Rows such as `(1, 2), (3, 4)`, fit to stand in the brackets of an IN.
     fn row_list(&self, rows: &str) -> String {

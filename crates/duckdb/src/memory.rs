@@ -45,10 +45,13 @@ impl Memory {
 
     /// By half for each step, to a quarter of the machine's memory at most. False if it was that high a step ago.
     pub fn raise(&self, connection: &Connection, steps: u32) -> duckdb::Result<bool> {
+        if self.chosen.is_some() {
+            return Ok(false);
+        }
         // Left to itself, DuckDB takes four fifths of the machine or the container.
         let machine = "SELECT parse_formatted_bytes(current_setting('memory_limit')) * 1.25::double";
         let most = Connection::open_in_memory()?.query_row(machine, [], |row| row.get::<_, f64>(0))? / 4.0;
-        if self.chosen.is_some() || most <= USUAL_BYTES {
+        if most <= USUAL_BYTES {
             return Ok(false);
         }
         let bytes = |steps: u32| (USUAL_BYTES * 1.5_f64.powf(steps.into())).min(most).round();

@@ -1,6 +1,6 @@
 //! Conditions that pick a source's rows by key.
 
-use oncommit_core::sql::{ident, join, list};
+use oncommit_core::sql::{ident, join, list, range_of};
 use oncommit_core::*;
 
 /// A table's key, in a statement where `prefix` stands before its columns.
@@ -19,23 +19,23 @@ impl Keyset<'_> {
         list(self.table.key_columns(), |column| self.name(column))
     }
 
-    /// True for just these keys, which are distinct and at least one.
+    /// None unless the key is one integer.
+    pub fn numbers(&self, keys: &[Key]) -> Option<Vec<i64>> {
+        let is_whole = self.table.key_columns().all(|column| column.ty.is_integer());
+        keys.iter()
+            .map(|key| if let ([Part::Int(it)], true) = (&key[..], is_whole) { Some(*it) } else { None })
+            .collect()
+    }
+
+    /// True for just these keys, which are at least one.
     pub fn among(&self, keys: &[Key]) -> String {
         let row =
             |key: &Key| list(self.table.key_columns().zip(key), |(column, part)| self.writer.literal(column, part));
-        let is_whole = self.table.key_columns().all(|column| column.ty.is_integer());
-        match (keys.iter().min().map(Vec::as_slice), keys.iter().max().map(Vec::as_slice)) {
-            (Some([Part::Int(low)]), Some([Part::Int(high)]))
-                if is_whole && high.abs_diff(*low) < keys.len() as u64 =>
-            {
-                format!("{} BETWEEN {low} AND {high}", self.names())
-            }
-            (Some([_]), _) => format!("{} IN ({})", self.names(), list(keys, row)),
-            _ => format!(
-                "({}) IN ({})",
-                self.names(),
-                self.writer.row_list(&list(keys, |key| format!("({})", row(key))))
-            ),
+        let names = self.names();
+        match self.numbers(keys) {
+            Some(numbers) => format!("{names} {}", range_of(&numbers).unwrap_or_else(|| self.writer.one_of(&numbers))),
+            None if self.table.key.len() == 1 => format!("{names} IN ({})", list(keys, row)),
+            None => format!("({names}) IN ({})", self.writer.row_list(&list(keys, |key| format!("({})", row(key))))),
         }
     }
 

@@ -31,6 +31,7 @@ mod replay;
 mod rework;
 mod roll;
 pub mod rollup;
+mod room;
 mod session;
 mod setup;
 mod shape;

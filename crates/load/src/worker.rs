@@ -1,6 +1,5 @@
 //! Runs a load's batches: when, how often, and what to do when one fails.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +10,7 @@ use crate::batch::{self, Outcome};
 use crate::life::{Life, Record};
 use crate::lock::{self, Lock};
 use crate::roll::Roll;
+use crate::room::Room;
 use crate::session::Session;
 
 /// How often an idle load asks its source for news.
@@ -58,7 +58,9 @@ pub fn repair(entry: Entry, tables: &[TableName]) -> Result<Vec<Error>> {
 
 /// A single pass on behalf of other work, which is silent unless it loads something.
 pub fn catch_up(entry: Entry) -> Result<Vec<Error>> {
-    Worker { may_reopen: false, ..Worker::new(entry, Until::CaughtUp) }.catch_up(false)
+    let mut worker = Worker::new(entry, Until::CaughtUp);
+    worker.room.is_fixed = true;
+    worker.catch_up(false)
 }
 
 struct Worker<'a> {
@@ -66,12 +68,7 @@ struct Worker<'a> {
     session: Option<Session<'a>>,
     patience: Patience<'a>,
     roll: Arc<Roll>,
-    /// How often the batch in hand has run out of memory.
-    cramps: u32,
-    /// The tables that no more memory could be found for, whose wait must outlast a session.
-    too_large: HashMap<TableName, (Error, Instant)>,
-    /// False where its caller has the warehouse open, which making room may have to close.
-    may_reopen: bool,
+    room: Room,
     /// What was last logged, so that a wait or a stop is told once.
     told: Vec<String>,
 }
@@ -83,9 +80,7 @@ impl<'a> Worker<'a> {
             session: None,
             patience: Patience::new(entry.name, until),
             roll: Arc::default(),
-            cramps: 0,
-            too_large: HashMap::new(),
-            may_reopen: true,
+            room: Room::default(),
             told: Vec::new(),
         }
     }
@@ -96,31 +91,27 @@ impl<'a> Worker<'a> {
             Some(session) => session,
             none => {
                 let session = none.insert(Session::open(entry, Access::Write).inspect_err(|_| self.roll.doubt())?);
-                session.failed = self.too_large.clone();
+                self.room.enter(session);
                 session
             }
         };
-        let room = if self.cramps == 0 { Ok(true) } else { session.warehouse.make_room(self.cramps) };
+        let (room, is_widened) = (self.room.make(session), self.room.is_widened());
         let may_get_room = room == Ok(true);
         match room.and_then(|_| batch::run(session, may_get_room)) {
-            Err(error) if error.kind == Kind::Cramped && may_get_room && self.may_reopen => {
+            Err(error) if error.kind == Kind::Cramped && may_get_room && self.room.widen() => {
                 tracing::info!("{}: ran out of memory, and starts its batch again", entry.name);
-                (self.session, self.cramps) = (None, self.cramps + 1);
+                self.session = None;
                 self.batch()
             }
             Ok(outcome) => {
-                self.too_large = session.failed.clone();
-                self.too_large.retain(|_, (error, _)| error.kind == Kind::Cramped);
-                // The room goes with its connection.
-                self.session.take_if(|_| std::mem::take(&mut self.cramps) > 0);
+                self.room.leave(session);
+                self.session.take_if(|_| is_widened);
                 tell_progress(entry, &outcome);
                 Ok(outcome)
             }
             Err(error) => {
                 note_failure(session, &error);
-                if error.kind != Kind::Busy || self.cramps > 0 {
-                    self.session = None;
-                }
+                self.session.take_if(|_| error.kind != Kind::Busy || is_widened);
                 Err(error)
             }
         }

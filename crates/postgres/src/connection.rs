@@ -1,7 +1,6 @@
 //! One connection, used without async, and what its errors mean.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::error::Error as _;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -14,7 +13,7 @@ use oncommit_core::{Connection, Error, Kind, Pulse, Result, Row, first_to_answer
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Notify;
 use tokio::time::timeout;
-use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage, Statement};
+use tokio_postgres::{AsyncMessage, Client, SimpleQueryMessage};
 
 use crate::{Server, locks, pooler};
 
@@ -22,7 +21,7 @@ const OUR_PATH: &str = "SET search_path = pg_catalog;";
 
 pub struct Postgres {
     pub client: Client,
-    prepared: RefCell<HashMap<&'static str, Statement>>,
+    prepared: RefCell<Vec<String>>,
     pub is_pooled: bool,
     /// A pooler would pass a session's settings on to the application, so there each request has its own.
     local_settings: RefCell<String>,
@@ -152,18 +151,18 @@ impl Postgres {
         wait(&self.runtime, work)?
     }
 
-    /// One text value, from a query that is asked so often that planning it once pays.
-    pub fn select_prepared(&self, sql: &'static str) -> Result<String> {
+    /// A statement that does the same, for a query that is asked so often that planning it once pays.
+    pub fn prepared(&self, query: String) -> Result<String> {
         if self.is_pooled {
-            return Ok(self.select_one(sql)?.text(0).into());
+            return Ok(query);
         }
-        let prepared = self.prepared.borrow().get(sql).cloned();
-        let statement =
-            prepared.map_or_else(|| self.wait(async { self.client.prepare(sql).await.map_err(translate) }), Ok)?;
-        self.prepared.borrow_mut().insert(sql, statement.clone());
-        self.wait(async {
-            self.client.query_one(&statement, &[]).await.and_then(|row| row.try_get(0)).map_err(translate)
-        })
+        let mut prepared = self.prepared.borrow_mut();
+        let number = prepared.iter().position(|known| *known == query).unwrap_or(prepared.len());
+        if number == prepared.len() {
+            self.execute(&format!("PREPARE oncommit{number} AS {query}"))?;
+            prepared.push(query);
+        }
+        Ok(format!("EXECUTE oncommit{number}"))
     }
 
     /// `target` is a table and any list of its columns, and `text` is rows in COPY's own format.

@@ -87,7 +87,8 @@ impl Source for PostgresSource {
     }
 
     fn catalog_version(&self) -> Result<String> {
-        self.postgres().select_prepared(include_str!("../sql/catalog_version.sql"))
+        let select = self.postgres().prepared(include_str!("../sql/catalog_version.sql").into())?;
+        Ok(self.postgres().select_one(&select)?.text(0).into())
     }
 
     fn tables(&self, capture: Capture) -> Result<Vec<Table>> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use oncommit_core::sql::{ident, list, literal};
+use oncommit_core::sql::{ident, list, literal, range_of};
 use oncommit_core::*;
 
 use crate::rows;
@@ -88,6 +88,11 @@ impl Writer for Shared {
             Part::Int(number) => number.to_string(),
             _ => format!("{}::{}", literal(&rows::spell(part)), column.native),
         }
+    }
+
+    /// The server would parse and plan each item of a list, and it searches the index for each of an array.
+    fn one_of(&self, numbers: &[i64]) -> String {
+        range_of(numbers).unwrap_or_else(|| format!("= ANY('{{{}}}'::bigint[])", list(numbers, i64::to_string)))
     }
 
     fn is_before(&self, value: &str, micros: i64) -> String {

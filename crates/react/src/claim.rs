@@ -37,6 +37,8 @@ pub struct Round<'a> {
     pub landings: &'a [Landing],
     /// The lanes of what is still under way.
     pub lanes: Vec<u16>,
+    /// Whether nothing is under way. Then `room` is one of a few sizes, and the same queries come again.
+    pub is_idle: bool,
     /// How many messages to claim at most, and how many bytes.
     pub room: usize,
     pub bytes: usize,
@@ -67,8 +69,10 @@ impl Round<'_> {
         let (queue, token) = (self.site.queue(), self.token);
         let (table, leases, mut first) = (queue.table("queue"), queue.table("leases"), self.settlements());
         let settled = first.len();
-        first.push(format!("SELECT token, until, lanes FROM {leases}"));
-        first.extend(waiting(self.due_by, self.room).map(|rest| queue.select(&rest)));
+        let [fresh, retries] = waiting(self.due_by, self.room).map(|rest| queue.select(&rest));
+        for select in [format!("SELECT token, until, lanes FROM {leases}"), fresh, retries] {
+            first.push(if self.is_idle { queue.outbox().prepared(select)? } else { select });
+        }
         queue.begun(first, |head, mut results| {
             if head.epoch == self.past.0 && head.beat < self.past.1 {
                 return Err(queue.stranger());
@@ -86,7 +90,8 @@ impl Round<'_> {
                 self.choose([fresh, retries], lanes.collect(), &mut claimed, &mut last)?;
             }
             if !claimed.claims.is_empty() {
-                let seqs = queue.outbox().one_of(&Vec::from_iter(claimed.claims.iter().map(|it| it.delivery.seq)));
+                let seqs =
+                    queue.source.writer().one_of(&Vec::from_iter(claimed.claims.iter().map(|it| it.delivery.seq)));
                 last.push(format!("UPDATE {table} SET holder = {token}, tries = tries + 1 WHERE seq {seqs}"));
             }
             let until = claimed.head.now + LEASE.as_micros() as i64;

@@ -211,14 +211,15 @@ impl<'a> Worker<'a> {
 
     /// Gives the head's mode, whether more is waiting, and whether any was held back.
     fn round(&mut self, site: &Site, due_by: &str) -> Result<(Mode, bool, bool)> {
-        let (start, room) = (Instant::now(), if due_by == "0" { 0 } else { self.room() });
+        let (start, is_idle) = (Instant::now(), self.flying.is_empty());
+        let room = if due_by == "0" { 0 } else { self.room() };
         self.entry.reaction.digest.iter().try_for_each(|digest| triage::gather(site, digest.micros()))?;
         let lanes = self.flying.values().flat_map(|(lanes, _)| lanes).copied().collect();
         let bytes = MOST_BYTES.saturating_sub(self.flying.values().map(|(_, bytes)| bytes).sum());
         let (token, past, landings) = (self.token, self.past, std::mem::take(&mut self.landings));
         // With nothing to store first, a message after a lull need not wait for its claim's round trip.
-        let is_hurried = self.flying.is_empty() && !self.entry.reaction.stores();
-        let round = Round { site, token, past, landings: &landings, lanes, room, bytes, due_by };
+        let is_hurried = is_idle && !self.entry.reaction.stores();
+        let round = Round { site, token, past, landings: &landings, lanes, is_idle, room, bytes, due_by };
         let claimed = round.run(|claimed| if is_hurried { self.take(site, claimed, start) } else { Ok(()) });
         self.has_moved |= !landings.is_empty();
         let mut claimed = claimed.inspect_err(|_| self.landings.extend(landings))?;

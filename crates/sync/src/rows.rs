@@ -49,7 +49,7 @@ impl Site<'_> {
                 if column.natural.is_integer()
                     && let Some(numbers) = numbers() =>
             {
-                format!("{} {}", ident(&column.name), self.source.outbox().one_of(&numbers))
+                format!("{} {}", ident(&column.name), self.source.writer().one_of(&numbers))
             }
             [column] => format!("{} IN ({})", ident(&column.name), list(keys, |key| self.key_literals(key).concat())),
             _ => join(keys, " OR ", |key| self.is_key(key)),

@@ -7,12 +7,13 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::{concat_batches, filter_record_batch};
-use oncommit_core::sql::{ident, join, list};
+use oncommit_core::sql::{ident, join, list, range_of};
 use oncommit_core::*;
 
-use super::family::Family;
+use super::family::{Family, Member};
 use crate::digest::hashes;
 use crate::keyset::Keyset;
+use crate::session::{Attempt, blame};
 
 /// More than this is read again with fewer parents.
 const MOST_BYTES: usize = 128 << 20;
@@ -78,17 +79,13 @@ pub struct Hauler<'a> {
 
 impl Hauler<'_> {
     /// A misfit comes with its table.
-    pub fn haul(&self) -> crate::session::Attempt<Haul> {
-        let read = |(index, member): (usize, &super::family::Member)| match self.read(
-            index,
-            &member.table.columns,
-            &member.table.key,
-        ) {
-            Err(error @ Error { kind: Kind::Misfit { .. }, .. }) => Err(crate::session::blame(&member.table)(error)),
+    pub fn haul(&self) -> Attempt<Haul> {
+        let read = |(index, member): (usize, &Member)| match self.read(index, &member.table.columns, &member.table.key)
+        {
+            Err(error @ Error { kind: Kind::Misfit { .. }, .. }) => Err(blame(&member.table)(error)),
             read => Ok(read?),
         };
-        let mut parts: Vec<_> =
-            self.family.members.iter().enumerate().map(read).collect::<crate::session::Attempt<_>>()?;
+        let mut parts: Vec<_> = self.family.members.iter().enumerate().map(read).collect::<Attempt<_>>()?;
         // A parent may have stopped being due since its key was read.
         if parts[0].owners.len() < self.keys.len() {
             let due: HashSet<_> = parts[0].owners.iter().copied().collect();
@@ -109,15 +106,23 @@ impl Hauler<'_> {
 
     /// The tables from the root down to a member, then `more`, for our parents.
     fn joined(&self, member: usize, more: &str) -> String {
+        let root = Keyset { writer: self.source.writer(), table: self.family.root(), prefix: "t0." };
+        let range = root.numbers(self.keys).and_then(|numbers| range_of(&numbers));
         let (mut joins, mut at) = (more.to_owned(), member);
-        while let Some(link) = &self.family.members[at].link {
+        while let Member { table, link: Some(link) } = &self.family.members[at] {
             let on = join(&link.columns, " AND ", |(ours, theirs)| {
-                format!("t{at}.{} = t{}.{}", ident(ours), link.parent, ident(theirs))
+                // Values of two types may be equal, and yet compare otherwise with a number.
+                let is_alike =
+                    |it: &Column| it.name == *ours && root.table.key_columns().all(|key| key.native == it.native);
+                let is_alike = table.columns.iter().any(is_alike);
+                let (ours, theirs) = (format!("t{at}.{}", ident(ours)), format!("t{}.{}", link.parent, ident(theirs)));
+                // Only with this does a server read the children in one sweep of their index.
+                let implied = range.as_ref().filter(|_| is_alike && theirs == root.names());
+                format!("{ours} = {theirs}{}", join(implied, "", |range| format!(" AND {ours} {range}")))
             });
-            joins = format!(" JOIN {} t{at} ON {on}{joins}", self.family.members[at].table.from);
+            joins = format!(" JOIN {} t{at} ON {on}{joins}", table.from);
             at = link.parent;
         }
-        let root = Keyset { writer: self.source.writer(), table: self.family.root(), prefix: "t0." };
         format!("{} t0{joins} WHERE {}", root.table.from, root.among(self.keys))
     }
 

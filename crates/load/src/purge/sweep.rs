@@ -311,6 +311,7 @@ pub fn conditions(entry: PurgeEntry, source: &dyn Source, family: &Family) -> Re
             Err(Error::config(format!("{} where: {}", entry.heading(), error.message))
                 .help(format!("write the source's SQL, over the columns of {}", root.name)))
         }
-        tried => tried.map(|()| (old.clone(), format!("{old} AND ({filter}\n)"))),
+        // A server that guessed few rows to match would scan and sort the whole table for each page of keys.
+        tried => tried.map(|()| (old.clone(), format!("{old} AND CASE WHEN ({filter}\n) THEN 1 ELSE 0 END <> 0"))),
     }
 }

@@ -61,6 +61,15 @@ fn a_row_that_is_referenced_or_locked_stays_with_its_family(rig: Rig) {
     assert_eq!(rig.connect().value("SELECT count(*) FROM parts"), "4");
 }
 
+on!(a_child_goes_with_its_parent_though_it_holds_the_key_as_text: sqlite_triggers);
+fn a_child_goes_with_its_parent_though_it_holds_the_key_as_text(rig: Rig) {
+    rig.sql("CREATE TABLE tags (id int PRIMARY KEY, order_id); INSERT INTO tags VALUES (1, 1), (2, '2'), (3, 5)");
+    let rig = shop::open(rig, "", "");
+    rig.write_config(rig.config().replace("with = [", "with = ['tags.order_id = orders.id', "));
+    purge(&rig).says("tags,2,purged");
+    assert_eq!(rig.connect().lines("SELECT id FROM tags"), ["3"]);
+}
+
 on!(a_lost_warehouse_is_rebuilt_across_migrations: triggers, postgres_log_into_postgres, mysql_log_into_mysql);
 fn a_lost_warehouse_is_rebuilt_across_migrations(rig: Rig) {
     let mut rig = shop::open(rig, "", "");

@@ -98,7 +98,7 @@ impl<'a> Queue<'a> {
     ) -> Result<T> {
         let (connection, Idiom { begin, lock, .. }) = (self.connection(), self.outbox().idiom());
         let attempt = || {
-            let start = vec![(*begin).to_owned(), self.select_head() + lock];
+            let start = vec![(*begin).to_owned(), self.outbox().prepared(self.select_head() + lock)?];
             let mut results = connection.select_each(&[start, first].concat())?;
             let head = Head::from_rows(&results[1])?;
             let (value, mut last) = work(head, results.split_off(2))?;
@@ -110,7 +110,7 @@ impl<'a> Queue<'a> {
 
     /// Statements that delete those of these messages that also meet a condition.
     pub fn remove(&self, seqs: &[i64], and: &str) -> Vec<String> {
-        let among = |seqs: &[i64]| format!("seq {} AND {and}", self.outbox().one_of(seqs));
+        let among = |seqs: &[i64]| format!("seq {} AND {and}", self.source.writer().one_of(seqs));
         seqs.chunks(5000).flat_map(|seqs| self.outbox().remove(&self.table("queue"), &among(seqs))).collect()
     }
 
