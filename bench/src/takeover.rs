@@ -5,6 +5,7 @@ use oncommit_testkit::{Database, eventually, while_writing};
 use crate::measure::{Cost, Report};
 use crate::{Bench, shop};
 
+const WRITE: &str = "UPDATE orders SET customer_id = customer_id + 1 WHERE id = 1";
 const NEWEST: &str = "SELECT customer_id FROM orders WHERE id = 1";
 
 pub fn run(bench: &Bench, engine: &str) {
@@ -13,7 +14,7 @@ pub fn run(bench: &Bench, engine: &str) {
     rig.configure_from(&shop::url(&rig), "");
     rig.load();
     let mut report = Report::new(&format!("Takeover of a load under writes, within {}", shop::name(&rig)));
-    let write = |_: &mut _| "UPDATE orders SET customer_id = customer_id + 1 WHERE id = 1".into();
+    let write = |_: &mut _| WRITE.into();
     while_writing(&rig.source, write, || {
         let takeover = || {
             let mut pair = [(); 2].map(|()| rig.spawn(&mut rig.command(&["run"])));
@@ -21,8 +22,9 @@ pub fn run(bench: &Bench, engine: &str) {
             pair.sort_by_key(|it| it.log().contains("standing by"));
             pair[0].wait_for("following");
             pair[0].freeze();
+            rig.sql(WRITE);
             let (before, mut warehouse) =
-                (rig.connect().value(NEWEST).parse::<u64>().unwrap() + 1, rig.warehouse.connect());
+                (rig.connect().value(NEWEST).parse::<u64>().unwrap(), rig.warehouse.connect());
             Some(Cost::of(|| while warehouse.value(NEWEST).parse::<u64>().unwrap() < before {}))
         };
         report.row("after it froze", bench.repeat(takeover));

@@ -72,6 +72,16 @@ impl ColumnType {
         matches!(self, Self::Int16 | Self::Int32 | Self::Int64)
     }
 
+    /// None unless it is an integer type that holds this number.
+    pub fn integer(&self, digits: &str) -> Option<i64> {
+        match self {
+            Self::Int16 => digits.parse::<i16>().ok().map(i64::from),
+            Self::Int32 => digits.parse::<i32>().ok().map(i64::from),
+            Self::Int64 => digits.parse().ok(),
+            _ => None,
+        }
+    }
+
     pub fn is_text(&self) -> bool {
         matches!(self, Self::Text | Self::Mixed)
     }

@@ -70,9 +70,14 @@ pub trait Writer {
     /// A part of a key as a literal that the column's index can look for.
     fn literal(&self, column: &Column, part: &Part) -> String;
 
-    /// Follows an integer, and is true where that is one of these.
+    /// Follows an integer, and is true where that is one of these, which its type must hold.
     fn one_of(&self, numbers: &[i64]) -> String {
         format!("IN ({})", list(numbers, i64::to_string))
+    }
+
+    /// The same condition, where it is not to make a page of rows in key order cost a scan and a sort.
+    fn likely(&self, condition: &str) -> String {
+        condition.into()
     }
 
     /// Rows such as `(1, 2), (3, 4)`, fit to stand in the brackets of an IN.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use oncommit_core::sql::{ident, list, literal, range_of};
+use oncommit_core::sql::{ident, list, literal, mentions, range_of};
 use oncommit_core::*;
 
 use crate::rows;
@@ -92,7 +92,16 @@ impl Writer for Shared {
 
     /// The server would parse and plan each item of a list, and it searches the index for each of an array.
     fn one_of(&self, numbers: &[i64]) -> String {
-        range_of(numbers).unwrap_or_else(|| format!("= ANY('{{{}}}'::bigint[])", list(numbers, i64::to_string)))
+        range_of(numbers).unwrap_or_else(|| format!("= ANY('{{{}}}')", list(numbers, i64::to_string)))
+    }
+
+    /// The server takes most rows to pass a `<>`. But a subquery inside one could no longer be joined.
+    fn likely(&self, condition: &str) -> String {
+        if mentions(condition, "select") {
+            condition.into()
+        } else {
+            format!("CASE WHEN {condition} THEN 1 ELSE 0 END <> 0")
+        }
     }
 
     fn is_before(&self, value: &str, micros: i64) -> String {

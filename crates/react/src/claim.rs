@@ -44,6 +44,7 @@ pub struct Round<'a> {
     pub bytes: usize,
     /// SQL for the latest `due` of a retry.
     pub due_by: &'a str,
+    pub start: Instant,
 }
 
 pub struct Claimed {
@@ -115,10 +116,12 @@ impl Round<'_> {
         let is_ripe = |it: &Delivery| {
             reaction.digest.is_none() && (reaction.delay.0.is_zero() || it.at + reaction.delay.micros() <= now)
         };
-        let (is_full, mut slot) = (fresh.len().max(retries.len()) == self.room, claimed.head.slot.max(now));
+        // The database's clock was read before the wait for the lock, and a turn must not be taken in the past.
+        let clock = now + self.start.elapsed().as_micros() as i64;
+        let (is_full, mut slot) = (fresh.len().max(retries.len()) == self.room, claimed.head.slot.max(clock));
         let fresh = fresh.into_iter().map(Delivery::from_row).take_while(is_ripe);
         for delivery in retries.into_iter().map(Delivery::from_row).chain(fresh) {
-            if slot > now + AHEAD && reaction.rate.is_some() || self.bytes == 0 {
+            if slot > clock + AHEAD && reaction.rate.is_some() || self.bytes == 0 {
                 claimed.is_held_back = true;
                 break;
             }
@@ -140,7 +143,7 @@ impl Round<'_> {
                 claimed.is_held_back = true;
                 continue;
             }
-            let not_before = reaction.rate.map(|_| Instant::now() + Duration::from_micros((slot - now) as u64));
+            let not_before = reaction.rate.map(|_| Instant::now() + Duration::from_micros((slot - clock) as u64));
             slot += reaction.rate.map_or(0, |rate| rate.0.micros());
             self.bytes = self.bytes.saturating_sub(delivery.bytes());
             self.lanes.extend(&lanes);

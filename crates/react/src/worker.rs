@@ -219,7 +219,7 @@ impl<'a> Worker<'a> {
         let (token, past, landings) = (self.token, self.past, std::mem::take(&mut self.landings));
         // With nothing to store first, a message after a lull need not wait for its claim's round trip.
         let is_hurried = is_idle && !self.entry.reaction.stores();
-        let round = Round { site, token, past, landings: &landings, lanes, is_idle, room, bytes, due_by };
+        let round = Round { site, token, past, landings: &landings, lanes, is_idle, room, bytes, due_by, start };
         let claimed = round.run(|claimed| if is_hurried { self.take(site, claimed, start) } else { Ok(()) });
         self.has_moved |= !landings.is_empty();
         let mut claimed = claimed.inspect_err(|_| self.landings.extend(landings))?;

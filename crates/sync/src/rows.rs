@@ -43,12 +43,9 @@ impl Site<'_> {
     }
 
     pub fn among(&self, keys: &[&String]) -> String {
-        let numbers = || keys.iter().map(|key| key.parse().ok()).collect::<Option<Vec<_>>>();
+        let numbers = |column: &Column| keys.iter().map(|key| column.natural.integer(key)).collect::<Option<Vec<_>>>();
         match self.table.key_columns().collect::<Vec<_>>()[..] {
-            [column]
-                if column.natural.is_integer()
-                    && let Some(numbers) = numbers() =>
-            {
+            [column] if let Some(numbers) = numbers(column) => {
                 format!("{} {}", ident(&column.name), self.source.writer().one_of(&numbers))
             }
             [column] => format!("{} IN ({})", ident(&column.name), list(keys, |key| self.key_literals(key).concat())),

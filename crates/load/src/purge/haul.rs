@@ -111,13 +111,12 @@ impl Hauler<'_> {
         let (mut joins, mut at) = (more.to_owned(), member);
         while let Member { table, link: Some(link) } = &self.family.members[at] {
             let on = join(&link.columns, " AND ", |(ours, theirs)| {
-                // Values of two types may be equal, and yet compare otherwise with a number.
-                let is_alike =
-                    |it: &Column| it.name == *ours && root.table.key_columns().all(|key| key.native == it.native);
-                let is_alike = table.columns.iter().any(is_alike);
+                // In a column of no type, SQLite keeps text that equals a key and yet lies in no range.
+                let is_whole = |it: &Column| it.natural.is_integer() && it.native.to_lowercase().contains("int");
+                let is_whole = table.column(ours).is_some_and(|index| is_whole(&table.columns[index]));
                 let (ours, theirs) = (format!("t{at}.{}", ident(ours)), format!("t{}.{}", link.parent, ident(theirs)));
                 // Only with this does a server read the children in one sweep of their index.
-                let implied = range.as_ref().filter(|_| is_alike && theirs == root.names());
+                let implied = range.as_ref().filter(|_| is_whole && theirs == root.names());
                 format!("{ours} = {theirs}{}", join(implied, "", |range| format!(" AND {ours} {range}")))
             });
             joins = format!(" JOIN {} t{at} ON {on}{joins}", table.from);

@@ -311,7 +311,8 @@ pub fn conditions(entry: PurgeEntry, source: &dyn Source, family: &Family) -> Re
             Err(Error::config(format!("{} where: {}", entry.heading(), error.message))
                 .help(format!("write the source's SQL, over the columns of {}", root.name)))
         }
-        // A server that guessed few rows to match would scan and sort the whole table for each page of keys.
-        tried => tried.map(|()| (old.clone(), format!("{old} AND CASE WHEN ({filter}\n) THEN 1 ELSE 0 END <> 0"))),
+        tried => {
+            tried.map(|()| (old.clone(), format!("{old} AND {}", source.writer().likely(&format!("({filter}\n)")))))
+        }
     }
 }
