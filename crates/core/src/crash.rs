@@ -17,6 +17,8 @@ pub enum Point {
     Intended,
     Committed,
     Acknowledged,
+    /// Where a command that only looks has read the warehouse's position, and not yet the source's.
+    Observing,
     Compared,
     Archived,
     Removed,

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use oncommit_core::crash::Point;
 use oncommit_core::*;
 
 use crate::books::{Books, Head};
@@ -197,10 +198,14 @@ impl<'a> Session<'a> {
     pub fn observe<T>(&mut self, read: impl Fn(&mut Self, Look) -> Result<T>) -> Result<T> {
         self.read_head()?;
         for _ in 0..100 {
+            Point::Observing.reached();
             let seen = self.snapshot(|session| session.look().and_then(|look| read(session, look)));
             let before = self.head.batch;
             match seen {
-                Err(error) if error.kind == Kind::Busy => stop::sleep(Duration::from_millis(50))?,
+                Err(error) if error.kind == Kind::Busy => {
+                    stop::sleep(Duration::from_millis(50))?;
+                    self.read_head()?;
+                }
                 Err(error) if self.read_head().is_err() || self.head.batch == before => return Err(error),
                 Err(_) => {}
                 seen => return seen,

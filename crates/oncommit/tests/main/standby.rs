@@ -89,6 +89,17 @@ fn one_that_froze_in_its_commit_is_taken_over_and_commits_nothing(rig: Rig) {
     rig.assert_equal();
 }
 
+on!(a_command_that_a_batch_overtakes_looks_again: postgres_log_into_postgres, mysql_triggers_into_mysql);
+fn a_command_that_a_batch_overtakes_looks_again(rig: Rig) {
+    let rig = with_t(rig);
+    let mut status = rig.spawn(rig.command(&["status"]).env("ONCOMMIT_FREEZE_AT", "Observing"));
+    status.wait_until_frozen();
+    rig.sql("UPDATE t SET v = 'fresh'");
+    rig.load();
+    status.thaw();
+    status.finish().exits(0);
+}
+
 on!(a_purge_that_froze_lets_go_of_its_rows_and_another_finishes_it: postgres_triggers_into_postgres, mysql_log_into_mysql);
 fn a_purge_that_froze_lets_go_of_its_rows_and_another_finishes_it(rig: Rig) {
     let rig = shop::open(rig, "", "");
