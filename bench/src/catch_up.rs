@@ -12,7 +12,8 @@ use crate::{Bench, shop};
 const LIMIT: &str = "limit: the server's log, to nowhere";
 
 pub fn run(bench: &Bench, engine: &str) {
-    for (changes, each) in [(bench.rows / 5, 100), (bench.rows / 25, 1)] {
+    let backlogs = [(bench.rows / 5, 100), (bench.rows / 25, 1)];
+    for (changes, each) in backlogs.into_iter().take(if bench.quick { 1 } else { 2 }) {
         let (mut costs, mut name) = (BTreeMap::<_, Vec<_>>::new(), String::new());
         for capture in ["log", "triggers"].into_iter().filter(|capture| (engine, *capture) != ("sqlite", "log")) {
             for _ in 0..bench.runs {

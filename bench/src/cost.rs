@@ -5,11 +5,10 @@ use oncommit_testkit::Rig;
 use crate::measure::{Cost, Report, median};
 use crate::{Bench, shop};
 
-const ROWS: u32 = 100_000;
-
 pub fn run(bench: &Bench, engine: &str) {
+    let rows = bench.portion(100_000);
     let shops = ["no trigger", "oncommit's triggers", "a trigger that logs the row as JSON"]
-        .map(|name| (name, bench.shop(engine, "triggers", ROWS)));
+        .map(|name| (name, bench.shop(engine, "triggers", rows)));
     shops[1].1.load();
     log_as_json(&shops[2].1);
     // Waiting for the disk would hide the difference.
@@ -19,8 +18,9 @@ pub fn run(bench: &Bench, engine: &str) {
             "Cost to the application: {statements} updates of {each} rows, on {}",
             shop::name(&shops[0].1)
         ));
-        let rounds: Vec<_> =
-            (0..2 * bench.runs + 1).map(|_| shops.each_ref().map(|(_, rig)| update(rig, statements, each))).collect();
+        let rounds: Vec<_> = (0..2 * bench.runs + 1)
+            .map(|_| shops.each_ref().map(|(_, rig)| update(rig, rows, statements, each)))
+            .collect();
         shops
             .iter()
             .enumerate()
@@ -30,10 +30,10 @@ pub fn run(bench: &Bench, engine: &str) {
     shop::assert_same(&shops[1].1, &mut shops[1].1.warehouse.connect());
 }
 
-fn update(rig: &Rig, statements: u32, each: u32) -> Cost {
+fn update(rig: &Rig, rows: u32, statements: u32, each: u32) -> Cost {
     let mut client = rig.connect();
     Cost::of(|| {
-        for first in (0..statements).map(|number| number * each % ROWS + 1) {
+        for first in (0..statements).map(|number| number * each % rows + 1) {
             client.run(&format!(
                 "UPDATE orders SET customer_id = customer_id + 1 WHERE id BETWEEN {first} AND {}",
                 first + each - 1

@@ -58,9 +58,11 @@ enum Workload {
     Takeover,
 }
 
+const SLOW_AT_ANY_SIZE: [Workload; 4] = [Workload::Network, Workload::Soak, Workload::Clickhouse, Workload::Takeover];
+
 #[derive(Parser)]
 pub struct Bench {
-    /// [default: all]
+    /// [default: all, or with --quick all but the last four]
     workloads: Vec<Workload>,
     #[arg(long)]
     binary: String,
@@ -93,9 +95,8 @@ pub struct Bench {
 
 fn main() {
     let bench = Bench::parse();
-    for workload in
-        Workload::value_variants().iter().filter(|it| bench.workloads.is_empty() || bench.workloads.contains(it))
-    {
+    let is_usual = |it: &Workload| bench.workloads.is_empty() && !(bench.quick && SLOW_AT_ANY_SIZE.contains(it));
+    for workload in Workload::value_variants().iter().filter(|it| is_usual(it) || bench.workloads.contains(it)) {
         for (index, engine) in bench.engines.iter().enumerate() {
             match (workload, index == 0, engine == "sqlite") {
                 (Workload::Copy, ..) => copy::run(&bench, engine),
