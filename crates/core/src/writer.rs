@@ -75,7 +75,7 @@ pub trait Writer {
         format!("IN ({})", list(numbers, i64::to_string))
     }
 
-    /// The same condition, where it is not to make a page of rows in key order cost a scan and a sort.
+    /// The same condition, spelt so that the server reads a page of its rows by key, and does not scan and sort for it.
     fn likely(&self, condition: &str) -> String {
         condition.into()
     }
