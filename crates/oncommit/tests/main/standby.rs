@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use oncommit_testkit::{Database, Receiver, Rig, Running, eventually, on, while_writing};
+use oncommit_testkit::{Database, Nats, Receiver, Rig, Running, eventually, on, while_writing};
 
 use crate::bank::{assert_whole, await_progress, open_bank, transfer};
 use crate::shop::{self, TOTALS, WHOLE};
@@ -32,7 +32,10 @@ fn of_three_processes_any_may_be_killed_or_frozen(rig: Rig) {
         "[reactions.hook]\ndatabase = 'shop'\ntable = 'entries'\non = ['insert']\nwebhook = {{ url = '{}' }}\n",
         receiver.url()
     );
-    rig.configure(&[reaction, service("shop", "publish"), service("branch", "subscribe")].concat());
+    // A process that froze while it wrote to a bus in a file would keep that locked.
+    let nats = Nats::start("");
+    let bus = format!("[bus]\nurl = '{}'\n", nats.url());
+    rig.configure(&[reaction, bus, service("shop", "publish"), service("branch", "subscribe")].concat());
     rig.write_config(rig.config().replace("[databases]", &format!("[databases]\nbranch = '{}'", branch.url())));
     rig.load();
     let await_everything = || {

@@ -111,7 +111,9 @@ impl Bus for File {
 
 fn translate(error: rusqlite::Error) -> Error {
     let kind = match error.sqlite_error_code() {
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Kind::Busy,
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            return Error::busy("another process has the bus's file locked").help("if one is frozen, wake or end it");
+        }
         Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => Kind::Unavailable,
         _ => Kind::Refused,
     };
